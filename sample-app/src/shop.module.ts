@@ -1,0 +1,31 @@
+import { type DynamicModule, Module } from '@nestjs/common';
+import { ScheduleModule } from '@nestjs/schedule';
+import { PrometheusModule } from '@willsoto/nestjs-prometheus';
+import { LockModule, type LockStore } from 'nestjs-distributed-lock';
+import { Database } from './database.js';
+import { FlashSaleService } from './flash-sale.service.js';
+import { OrderService } from './order.service.js';
+import { PingController } from './ping.controller.js';
+import { ReportJob } from './report.job.js';
+import { ShopController } from './shop.controller.js';
+import { HAS_TOKENS, StockRepository } from './stock.repository.js';
+
+@Module({
+  imports: [PrometheusModule.register(), ScheduleModule.forRoot()],
+  controllers: [ShopController, PingController],
+  providers: [OrderService, FlashSaleService, StockRepository],
+})
+export class ShopModule {
+  /** This shop runs on every store, so it asks what the store can do. Yours will know. */
+  static on(store: LockStore, database: Database): DynamicModule {
+    return {
+      module: ShopModule,
+      imports: [LockModule.forRoot({ store })],
+      providers: [
+        { provide: Database, useValue: database },
+        { provide: HAS_TOKENS, useValue: store.capabilities.fencing },
+        ...(store.capabilities.holdAtLeast ? [ReportJob] : []),
+      ],
+    };
+  }
+}
