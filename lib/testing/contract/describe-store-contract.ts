@@ -1,0 +1,97 @@
+import { LockUsageError } from '../../engine/errors.js';
+import { checkOptionNames, duration, invalid, wholeNumber } from '../../engine/validation.js';
+import type { Duration } from '../../engine/validation.js';
+import { connection } from './cases/connection.js';
+import { elections } from './cases/elections.js';
+import { exclusion } from './cases/exclusion.js';
+import { keys } from './cases/keys.js';
+import { leases } from './cases/leases.js';
+import { operations } from './cases/operations.js';
+import { sharing } from './cases/sharing.js';
+import { waiting } from './cases/waiting.js';
+import { Scene } from './scene.js';
+import type { Case } from './scene.js';
+import { Stage } from './stage.js';
+import type { StoreFactory } from './stage.js';
+
+/** The functions of jest or vitest. Those of other runners fit with a thin wrapper. */
+export interface TestRunner {
+  describe(name: string, body: () => void): unknown;
+  it(name: string, body: () => Promise<void>, timeout: number): unknown;
+  beforeAll(body: () => Promise<void>, timeout: number): unknown;
+  afterAll(body: () => Promise<void>, timeout: number): unknown;
+}
+
+export interface StoreContractOptions {
+  /** Called once for each stand-in for a process. All its stores must share their locks. */
+  createStore: StoreFactory;
+  /** The lease in cases that wait for one to pass. Raise it for a slow store. Default 1.5 s. */
+  ttl?: Duration;
+  /** How many cases run at once, each on keys of its own. Default 12. */
+  concurrency?: number;
+  /** Default: the global `describe`, `it`, `beforeAll` and `afterAll`. */
+  runner?: TestRunner;
+}
+
+const TOPICS = { leases, waiting, sharing, elections, connection, exclusion, keys, operations };
+const CASE_TIMEOUT = 90_000;
+
+/** Declares the tests that every store must pass, for all that its capabilities promise. */
+export function describeStoreContract(name: string, options: StoreContractOptions): void {
+  checkOptionNames('describeStoreContract', options, [
+    'createStore',
+    'ttl',
+    'concurrency',
+    'runner',
+  ]);
+  const { createStore, runner = globalRunner() } = options;
+  if (typeof createStore !== 'function') throw invalid('createStore', 'a function', createStore);
+  const ttl = duration('ttl', options.ttl ?? 1500, { min: 100 });
+  const concurrency = wholeNumber('concurrency', options.concurrency ?? 12, 1);
+
+  runner.describe(`${name} store contract`, () => {
+    const stage = new Stage(createStore);
+    const outcomes = new Map<Case, Promise<void>>();
+    const upcoming = Object.values(TOPICS).flatMap((cases) => Object.values(cases));
+
+    const play = (body: Case): Promise<void> => {
+      const outcome = outcomes.get(body) ?? Scene.play(stage, ttl, body);
+      outcomes.set(body, outcome);
+      return outcome;
+    };
+
+    // Cases mostly wait, so they run ahead of the runner, which then collects their outcomes.
+    const runAhead = async (): Promise<void> => {
+      for (let body; (body = upcoming.shift());) await Promise.allSettled([play(body)]);
+    };
+
+    runner.beforeAll(async () => {
+      await stage.open();
+      for (let lane = 1; lane < concurrency; lane++) void runAhead();
+    }, CASE_TIMEOUT);
+
+    runner.afterAll(async () => {
+      upcoming.length = 0;
+      await Promise.allSettled(outcomes.values());
+      await stage.close();
+    }, CASE_TIMEOUT);
+
+    for (const [topic, cases] of Object.entries(TOPICS)) {
+      runner.describe(topic, () => {
+        for (const [title, body] of Object.entries(cases)) {
+          runner.it(title, () => play(body), CASE_TIMEOUT);
+        }
+      });
+    }
+  });
+}
+
+function globalRunner(): TestRunner {
+  const globals = globalThis as Partial<TestRunner>;
+  if (globals.describe && globals.it && globals.beforeAll && globals.afterAll) {
+    return globals as TestRunner;
+  }
+  throw new LockUsageError(
+    'describeStoreContract found no global describe, it, beforeAll and afterAll; pass them as "runner"',
+  );
+}

@@ -1,0 +1,114 @@
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import type { LockHandle, LockOptions, LockService } from '../../index.js';
+import type { StoreCapabilities } from '../../stores/store.js';
+import type { Stage } from './stage.js';
+import { sleep, until } from './timing.js';
+
+export type Case = (scene: Scene) => Promise<void>;
+export type Cases = Record<string, Case>;
+
+type Options = Pick<
+  LockOptions,
+  'wait' | 'ttl' | 'renew' | 'mode' | 'permits' | 'fair' | 'shards' | 'shardBy' | 'holdAtLeast'
+>;
+
+export interface Waiter {
+  readonly lock: Promise<LockHandle>;
+  entered: boolean;
+}
+
+export const BUSY = { code: 'LOCK_BUSY' };
+export const LOST = { code: 'LOCK_LOST' };
+export const MISUSE = { code: 'LOCK_USAGE' };
+
+/** What one case works with. Its methods are bound, so that a case can destructure them. */
+export class Scene {
+  /** No other case uses a key that starts with this. */
+  readonly key = `contract:${randomBytes(6).toString('hex')}`;
+  readonly can: StoreCapabilities;
+  /** `a`, `b` and `c` stand for three processes. */
+  readonly a: LockService;
+  readonly b: LockService;
+  readonly c: LockService;
+  private readonly taken: Promise<LockHandle>[] = [];
+
+  private constructor(
+    readonly stage: Stage,
+    /** A lease short enough to wait for. */
+    readonly ttl: number,
+  ) {
+    this.can = stage.can;
+    [this.a, this.b, this.c] = stage.clients;
+  }
+
+  static async play(stage: Stage, ttl: number, body: Case): Promise<void> {
+    const scene = new Scene(stage, ttl);
+    try {
+      await body(scene);
+    } finally {
+      await Promise.allSettled(scene.taken.map(async (lock) => (await lock).release()));
+    }
+  }
+
+  /** The clients in rotation. */
+  readonly client = (index: number): LockService => this.stage.clients[index % 3] as LockService;
+
+  /** Takes a lock until the case ends, at the latest. */
+  readonly hold = (client: LockService, key: string | string[], options?: Options) => {
+    const lock = client.acquire(key, options);
+    this.taken.push(lock);
+    return lock;
+  };
+
+  /** Starts to wait, and resolves once the waiter has its place. */
+  readonly enqueue = async (client: LockService, key: string, options?: Options) => {
+    const ahead = (await client.inspect(key)).waiters.length;
+    const waiter: Waiter = { lock: this.hold(client, key, options), entered: false };
+    waiter.lock.then(
+      () => (waiter.entered = true),
+      () => undefined, // The case sees the error when it awaits the lock.
+    );
+    await this.hasWaiters(key, ahead + 1);
+    return waiter;
+  };
+
+  /** A store with no queue shows no waiters, so there a pause has to do. */
+  readonly hasWaiters = async (key: string, count: number): Promise<void> => {
+    if (!this.can.fifo) return sleep(50);
+    await until(`${count} wait`, async () => (await this.c.inspect(key)).waiters.length === count);
+  };
+
+  readonly isBusy = async (client: LockService, key: string | string[], options?: Options) => {
+    await assert.rejects(this.hold(client, key, { ...options, wait: 0 }), BUSY);
+  };
+
+  readonly becomesFree = async (key: string): Promise<void> => {
+    await until('no one holds or waits', async () => {
+      const { holders, waiters } = await this.c.inspect(key);
+      return holders.length + waiters.length === 0;
+    });
+    await (await this.hold(this.c, key)).release();
+  };
+
+  /** Whether the store lacks a capability, in which case the option must be refused. */
+  readonly lacks = async (capability: keyof StoreCapabilities, options: Options) => {
+    if (this.can[capability]) return false;
+    await assert.rejects(this.hold(this.a, this.key, options), MISUSE);
+    return true;
+  };
+
+  /** Asserts that the tokens grow or, where the store cannot fence, that reading one throws. */
+  readonly tokensGrow = (locks: readonly LockHandle[]): void => {
+    let previous = -1;
+    for (const lock of locks) {
+      if (!this.can.fencing) {
+        assert.throws(() => lock.token, MISUSE);
+        continue;
+      }
+      assert.ok(Number.isSafeInteger(lock.token), `Token ${lock.token} is not a safe integer`);
+      assert.ok(lock.token > previous, `Token ${lock.token} came after ${previous}`);
+      previous = lock.token;
+    }
+  };
+}
