@@ -27,7 +27,10 @@ const project = (name) => ({
 });
 
 export default {
-  projects: [project('unit'), project('integration')],
+  projects: [
+    project('unit'),
+    { ...project('integration'), globalSetup: '<rootDir>/test/support/global-setup.cjs' },
+  ],
   testTimeout: 60_000,
   // The tests mostly wait for servers, so they run wider than the cores.
   maxWorkers: 3,
