@@ -49,6 +49,9 @@ export async function startSentinel(options: SentinelOptions = {}): Promise<Sent
     startRedisNode({ flavour, config: monitoring }, 'sentinel'),
   );
 
+  // Sentinels would otherwise take up to 20 s to notice each other and a node that has come back.
+  const hurry = (sentinel: RedisNode) =>
+    sentinel.call('SENTINEL', 'DEBUG', 'INFO-PERIOD', 1000, 'PUBLISH-PERIOD', 400);
   const ask = <Reply>(question: string) =>
     Promise.all(
       sentinels
@@ -61,6 +64,7 @@ export async function startSentinel(options: SentinelOptions = {}): Promise<Sent
   };
   const primary = () => until(agreedPrimary);
   const settled = async () => {
+    await Promise.all(sentinels.filter(({ running }) => running).map(hurry));
     const isSettled = async () => {
       const replicas = await ask<unknown>('REPLICAS');
       const peers = await ask<unknown[]>('SENTINELS');

@@ -12,6 +12,8 @@ export interface TestServer extends Controls {
   readonly port: number;
   /** Where a topology has a primary: crashes it, and resolves it once another has taken over. */
   failover?(): Promise<TestNode>;
+  /** Where nodes replicate: resolves when the topology could survive a failover again. */
+  settled?(): Promise<void>;
 }
 
 export function serverOf(url: string, nodes: TestNode[]): TestServer {
