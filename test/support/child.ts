@@ -66,6 +66,10 @@ export class Child<Command extends Serializable, Report> {
     return this;
   }
 
+  get pid(): number | undefined {
+    return this.#process?.pid;
+  }
+
   send(command: Command): void {
     // A process that has died shows in `exit`.
     this.#process?.send(command, () => {});

@@ -1,0 +1,78 @@
+import { randomInt } from 'node:crypto';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import ms, { type StringValue } from 'ms';
+import { formatReport, total } from './report.js';
+import { DEFAULT_LEASE, runChaos } from './run.js';
+import { TOPOLOGIES, urlFor } from './topologies.js';
+
+const atLeast =
+  (least: number, parse: (text: string) => number, what: string) => (text: string) => {
+    const value = text.trim() ? parse(text) : NaN;
+    if (!Number.isSafeInteger(value) || value < least) {
+      throw new InvalidArgumentError(`Expected ${what} of at least ${least}.`);
+    }
+    return value;
+  };
+const count = (least: number) => atLeast(least, Number, 'a whole number');
+const duration = (least: number) =>
+  atLeast(least, (text) => ms(text as StringValue), "a duration, such as '30s' or a number of ms,");
+
+interface Flags {
+  topology?: keyof typeof TOPOLOGIES;
+  seed: number;
+  duration: number;
+  grants?: number;
+  faults?: number;
+  workers: number;
+  callers: number;
+  lease: number;
+  naive?: boolean;
+}
+
+const program = new Command('npm run chaos --')
+  .description('Takes locks from several processes under faults, and checks the history.')
+  .argument('[url]', 'a running store; faults then hit only the workers and their connections')
+  .addOption(
+    new Option('--topology <name>', 'servers to start and break (redis, without a URL)').choices(
+      Object.keys(TOPOLOGIES),
+    ),
+  )
+  .option('--seed <number>', 'fixes the faults and the calls', count(0), randomInt(1e6))
+  .option('--duration <time>', 'no fault starts after this', duration(1000), 30_000)
+  .option('--grants <number>', 'a target: end when it is reached, fail if it is not', count(1))
+  .option('--faults <number>', 'a target, like --grants', count(1))
+  .option('--workers <number>', 'processes', count(2), 6)
+  .option('--callers <number>', 'concurrent callers in each process', count(1), 12)
+  .option(
+    '--lease <time>',
+    'the ttl of most locks; faults scale with it',
+    duration(200),
+    DEFAULT_LEASE,
+  )
+  .option('--naive', 'test a plain SET NX lock on one Redis, which must fail')
+  .action(async (givenUrl: string | undefined, flags: Flags) => {
+    const { topology = 'redis', grants = 0, faults = 0 } = flags;
+    if (givenUrl !== undefined && flags.topology)
+      throw new Error('Give a URL or --topology, not both');
+    if (flags.naive && !/^rediss?(:|$)/.test(givenUrl ?? topology)) {
+      throw new Error('--naive needs a single Redis');
+    }
+
+    console.log(`Running with seed ${flags.seed}, for at most ${ms(flags.duration)} of faults`);
+    const server = givenUrl === undefined ? await TOPOLOGIES[topology]() : undefined;
+    try {
+      const url = givenUrl ?? urlFor(server!, flags.lease);
+      const target = grants + faults > 0 ? { grants, faults } : undefined;
+      const report = await runChaos({ ...flags, url, server, target });
+      console.log(formatReport(report));
+      if (report.violations.length > 0) throw new Error('The lock is not safe');
+      if (!report.outcomes.ok) throw new Error('No call succeeded, so the run shows nothing');
+      if (report.grants < grants || total(report.faults) < faults) {
+        throw new Error('The target was not reached in time; raise --duration');
+      }
+    } finally {
+      await server?.stop();
+    }
+  });
+
+await program.parseAsync().catch((error: Error) => program.error(`error: ${error.message}`));

@@ -1,0 +1,113 @@
+import { randomBytes } from 'node:crypto';
+import { closeSync, copyFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { storeFromUrl } from 'nestjs-distributed-lock/url';
+import { tempFolder } from '../test/support/cleanup.js';
+import { now } from '../test/support/clock.js';
+import type { TestServer } from '../test/support/servers/server.js';
+import { readHistory, recorder } from './history.js';
+import { findLeftovers } from './leftovers.js';
+import { Random } from './random.js';
+import { type ChaosReport, formatReport, reportOn, total } from './report.js';
+import { workerFaults } from './schedule.js';
+import { Storm } from './storm.js';
+import { serverFaults, urlFor } from './topologies.js';
+import { WorkerSlot } from './worker-slot.js';
+import { allKeys, LONG_LEASES } from './workload.js';
+
+export interface ChaosOptions {
+  url: string;
+  /** The server behind `url`, if it may be stopped, restarted and failed over. */
+  server?: TestServer;
+  seed: number;
+  /** No fault starts after this many ms. */
+  duration: number;
+  /** Ends the run early, once both numbers are reached. */
+  target?: { grants: number; faults: number };
+  workers: number;
+  callers: number;
+  /** The ttl of most locks, in ms. Faults are timed in proportion to it. */
+  lease: number;
+  /** Tests a plain SET NX lock in place of the library. */
+  naive?: boolean;
+}
+
+export const DEFAULT_LEASE = 1500;
+
+/** Time for stores to reconnect, retry their releases and end dead sessions. */
+const RECOVERY = 15_000;
+
+export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
+  const { url, seed, callers, lease, naive = false } = options;
+  // Refuses a bad URL before any process starts.
+  await storeFromUrl(url);
+  const runId = randomBytes(4).toString('hex');
+  const prefix = `chaos:${runId}:`;
+  const folder = tempFolder('chaos');
+  const historyFile = join(folder.path, 'history.jsonl');
+  const record = recorder(historyFile);
+  const settings = { url, naive, seed, callers, lease, prefix, historyFile };
+  const slots = Array.from(
+    { length: options.workers },
+    (_, index) => new WorkerSlot({ ...settings, name: `w${index}` }, record),
+  );
+  const each = (action: (slot: WorkerSlot) => Promise<void>) => Promise.all(slots.map(action));
+
+  try {
+    await each((slot) => slot.start());
+    await inflictFaults(slots, record, options);
+    const patience = 2 * LONG_LEASES * lease + RECOVERY;
+    await each((slot) => slot.quiesce(patience));
+    // While the workers still live, since their exit would end a leaked session or renewal.
+    if (!naive) (await findLeftovers(url, allKeys(prefix), patience)).forEach(record);
+    await each((slot) => slot.close());
+
+    const report = reportOn(readHistory(historyFile), seed);
+    if (report.violations.length > 0) {
+      report.historyFile = join(tmpdir(), `lock-chaos-${runId}.jsonl`);
+      copyFileSync(historyFile, report.historyFile);
+    }
+    return report;
+  } finally {
+    await each((slot) => slot.destroy());
+    closeSync(record.descriptor);
+    folder.remove();
+  }
+}
+
+function inflictFaults(
+  slots: WorkerSlot[],
+  record: ReturnType<typeof recorder>,
+  { server, seed, lease, duration, target }: ChaosOptions,
+): Promise<void> {
+  const end = now() + duration;
+  const sum = (count: 'grants' | 'faults') => slots.reduce((all, slot) => all + slot[count], 0);
+  const isOnTarget = () =>
+    target !== undefined &&
+    sum('grants') >= target.grants &&
+    sum('faults') + storm.serverFaults >= target.faults;
+  const storm: Storm = new Storm(() => now() > end || isOnTarget(), record);
+  const random = new Random(seed, 'server');
+  return storm.play([
+    ...slots.map((slot, index) => storm.workerLane(slot, workerFaults(seed, index, lease))),
+    ...(server ? [storm.serverLane(serverFaults(server, random, lease), random, lease)] : []),
+  ]);
+}
+
+/**
+ * About ten seconds of chaos on a test's server, including one failover or restart. Rejects on
+ * any violation, and when too little happened for the run to show anything.
+ */
+export async function runShortChaos(
+  server: TestServer,
+  options: Partial<ChaosOptions> = {},
+): Promise<ChaosReport> {
+  const { lease = DEFAULT_LEASE } = options;
+  const defaults = { url: urlFor(server, lease), seed: 1, duration: 6000, workers: 4, callers: 4 };
+  const report = await runChaos({ ...defaults, server, lease, ...options });
+  if (report.violations.length > 0 || !report.outcomes.ok || total(report.faults) === 0) {
+    throw new Error(`The chaos run failed\n${formatReport(report)}`);
+  }
+  return report;
+}
