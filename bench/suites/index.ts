@@ -1,0 +1,20 @@
+import { headline } from './headline.js';
+import { inputs } from './inputs.js';
+import { interfaces } from './interfaces.js';
+import { kinds } from './kinds.js';
+import { matrix } from './matrix.js';
+import { scale } from './scale.js';
+import { stores } from './stores.js';
+import type { Suite } from './suite.js';
+import { topologies } from './topologies.js';
+
+export const SUITES: Record<string, Suite> = {
+  headline,
+  kinds,
+  topologies,
+  stores,
+  interfaces,
+  inputs,
+  matrix,
+  scale,
+};

@@ -1,0 +1,30 @@
+import { Redlock, RedlockModule } from '@anchan828/nest-redlock';
+import { Injectable } from '@nestjs/common';
+import type { Endpoint, Kind, Tuning } from '../../protocol.js';
+import { keyOf, threeKeysOf, TTL, type Locked, type Work } from '../contender.js';
+import { startApp } from '../nest-app.js';
+import { redisClients, redlockSettings } from '../redis-clients.js';
+
+@Injectable()
+class Orders {
+  @Redlock((_self, id: string) => keyOf(id), TTL)
+  async process(_id: string, work: Work): Promise<void> {
+    await work();
+  }
+
+  @Redlock((_self, id: string) => threeKeysOf(id), TTL)
+  async processThree(_id: string, work: Work): Promise<void> {
+    await work();
+  }
+}
+
+export async function open(endpoint: Endpoint, kind: Kind, tuning: Tuning): Promise<Locked> {
+  const module = RedlockModule.register({
+    clients: redisClients(endpoint, tuning),
+    settings: redlockSettings(tuning),
+  });
+  const orders = (await startApp(module, [Orders])).get(Orders);
+  return kind === 'three-key'
+    ? (id, work) => orders.processThree(id, work)
+    : (id, work) => orders.process(id, work);
+}
