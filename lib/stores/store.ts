@@ -150,6 +150,8 @@ export interface StoreCapabilities {
   /** Waiters are served in order of arrival. */
   readonly fifo: boolean;
   readonly fencing: boolean;
+  /** `false` where a grant has one token only, whatever its `tokenSpan`. Default `true`. */
+  readonly tokenSpans?: boolean;
   readonly readLocks: boolean;
   readonly semaphores: boolean;
   readonly holdAtLeast: boolean;

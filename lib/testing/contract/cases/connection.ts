@@ -95,7 +95,7 @@ export const connection: Cases = {
   async 'reserves a span of tokens'({ can, key, stage }) {
     let lowest = 0;
     for (const probe of [...stage.probes, ...stage.probes]) {
-      const claim = probe.claim(key, { tokenSpan: 100_000 });
+      const claim = probe.claim(key, { tokenSpan: can.tokenSpans === false ? 1 : 100_000 });
       const { token } = await probe.take(claim);
       await probe.connection.release(claim, 0);
       if (can.fencing) assert.ok(token !== undefined && token >= lowest, `${token} < ${lowest}`);
