@@ -34,15 +34,13 @@ export async function requirePrograms(...names: ProgramName[]): Promise<void> {
 
 async function installWithApt(programs: Program[]): Promise<void> {
   const aptHas = ({ apt }: Program) => succeeds(['apt-cache', 'show', apt]);
-  // A program with another source is not worth root rights when apt's lists do not name it.
-  const isRoot = process.getuid?.() === 0;
-  if (!isRoot && programs.every((program) => program.conda && !aptHas(program))) return;
+  // A program with another source needs no root rights when apt's lists do not name it.
+  if (programs.every((program) => program.conda && !aptHas(program))) return;
 
-  const sudo = isRoot ? [] : process.stdin.isTTY ? ['sudo'] : ['sudo', '-n'];
+  const sudo = process.getuid?.() === 0 ? [] : process.stdin.isTTY ? ['sudo'] : ['sudo', '-n'];
   const update = [...sudo, 'apt-get', 'update'];
   const install = (): Command[] => {
     const packaged = programs.filter((program) => !program.conda || aptHas(program));
-    if (packaged.length === 0) return [];
     const aptGet = ['env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', 'install', '-y'];
     return [
       [...aptGet, '--no-install-recommends', ...packaged.map(({ apt }) => apt)],
