@@ -1,4 +1,5 @@
-const origin = Number(process.hrtime.bigint()) / 1e6 - performance.now();
-
 /** Milliseconds on the machine's monotonic clock: readings of different processes compare. */
-export const now = (): number => origin + performance.now();
+export function now(): number {
+  const [seconds, nanoseconds] = process.hrtime();
+  return seconds * 1e3 + nanoseconds / 1e6;
+}

@@ -17,7 +17,7 @@ export function hardware(): string {
 }
 
 export function versions(): string[] {
-  const shared = ['@nestjs/core', 'ioredis', 'pg', 'mysql2'];
+  const shared = ['@nestjs/core', 'pg', 'mysql2'];
   return [
     `nestjs-distributed-lock ${manifestIn(ROOT).version}`,
     `Node ${process.versions.node}`,

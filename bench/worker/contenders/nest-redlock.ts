@@ -1,9 +1,14 @@
-import { Redlock, RedlockModule } from '@anchan828/nest-redlock';
+import { createRequire } from 'node:module';
+import type * as NestRedlock from '@anchan828/nest-redlock';
 import { Injectable } from '@nestjs/common';
 import type { Endpoint, Kind, Tuning } from '../../protocol.js';
 import { keyOf, threeKeysOf, TTL, type Locked, type Work } from '../contender.js';
 import { startApp } from '../nest-app.js';
 import { redisClients, redlockSettings } from '../redis-clients.js';
+
+// Node cannot load its ES module build, whose imports have no file extensions.
+const require = createRequire(import.meta.url);
+const { Redlock, RedlockModule } = require('@anchan828/nest-redlock') as typeof NestRedlock;
 
 @Injectable()
 class Orders {
