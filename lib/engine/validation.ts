@@ -29,9 +29,10 @@ export function duration(
   throw invalid(option, `a duration such as 500 or '5s', ${range}`, value);
 }
 
-export function wholeNumber(option: string, value: number, min: number): number {
-  if (Number.isSafeInteger(value) && value >= min) return value;
-  throw invalid(option, `a whole number of at least ${min}`, value);
+export function wholeNumber(option: string, value: number, min: number, max = Infinity): number {
+  if (Number.isSafeInteger(value) && value >= min && value <= max) return value;
+  const range = max === Infinity ? `of at least ${min}` : `from ${min} to ${max}`;
+  throw invalid(option, `a whole number ${range}`, value);
 }
 
 export function oneOf<const T>(option: string, value: unknown, allowed: readonly T[]): T {

@@ -1,0 +1,80 @@
+import { isGeneratorFunction } from 'node:util/types';
+import { Inject } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { LockUsageError } from '../engine/errors.js';
+import type { LockKey } from '../engine/keys.js';
+import type { LockOptions } from '../engine/options.js';
+import { LockInterceptor } from './lock.interceptor.js';
+import { describeLockedMethod } from './locked-method.js';
+import type { Method } from './locked-method.js';
+import { INTERCEPTOR, wrapMethod } from './wrapper.js';
+
+/* eslint-disable @typescript-eslint/no-explicit-any -- a decorator's options cannot see its method's types */
+type FromArguments<Result> = (this: any, ...args: any[]) => Result;
+type Returning<Result> = (...args: any[]) => Result;
+/* eslint-enable @typescript-eslint/no-explicit-any */
+
+export interface DistributedLockOptions extends Omit<LockOptions, 'signal'> {
+  /** A template such as `'order:{orderId}'`, several of them, or a function of the arguments. */
+  key: LockKey | FromArguments<LockKey>;
+  shardBy?: string | FromArguments<unknown>;
+  /** `'skip'` resolves `undefined` when the lock is busy; a function of the arguments supplies the result. */
+  onBusy?: 'throw' | 'skip' | FromArguments<unknown>;
+}
+
+/** Shows `Message` in the compiler's error. */
+type Refusal<Message extends string> = Record<Message, never>;
+
+/** A decorator for async methods whose result admits `Busy`. */
+type PromiseDecorator<Busy> = <Locked extends Returning<PromiseLike<unknown>>>(
+  target: object,
+  property: string | symbol,
+  descriptor: TypedPropertyDescriptor<Locked> & Check<Awaited<ReturnType<Locked>>, Busy>,
+) => void;
+
+type Check<Result, Busy> = [Busy] extends [Result]
+  ? 0 extends 1 & Result
+    ? unknown
+    : [Extract<Result, Observable<unknown>>] extends [never]
+      ? unknown
+      : Refusal<'return the Observable itself, and set observable: true'>
+  : Refusal<'the return type must admit the result of onBusy'>;
+
+type ObservableDecorator = <Locked extends Returning<Observable<unknown>>>(
+  target: object,
+  property: string | symbol,
+  descriptor: TypedPropertyDescriptor<Locked>,
+) => void;
+
+type PromiseOptions = Omit<DistributedLockOptions, 'onBusy'> & { observable?: false };
+
+/** Runs an async method under a distributed lock. Calls nested in it re-enter the same key. */
+export function DistributedLock(
+  options: PromiseOptions & { onBusy?: 'throw' },
+): PromiseDecorator<never>;
+export function DistributedLock<Busy = undefined>(
+  options: PromiseOptions & { onBusy: 'skip' | FromArguments<Busy> },
+): PromiseDecorator<Awaited<Busy>>;
+export function DistributedLock(
+  options: DistributedLockOptions & { observable: true },
+): ObservableDecorator;
+export function DistributedLock(options: DistributedLockOptions) {
+  return (target: object, property: string | symbol, descriptor?: PropertyDescriptor): void => {
+    const isStatic = typeof target === 'function';
+    const name = `${isStatic ? target.name : target.constructor.name}.${String(property)}`;
+    const method = descriptor?.value as Method | undefined;
+    if (isStatic || !descriptor || typeof method !== 'function' || isGeneratorFunction(method)) {
+      throw new LockUsageError(`@DistributedLock on ${name}: it must be an async instance method`);
+    }
+    // Until all decorators have run, the prototype has the original, with its parameter names.
+    const original = (Reflect.get(target, property) as Method | undefined) ?? method;
+    const locked = describeLockedMethod(name, original, options);
+    descriptor.value = wrapMethod(target, property, method, locked);
+
+    // Nest then binds every instance that it creates, in any scope, to that instance's own app.
+    if (!Reflect.hasMetadata(INTERCEPTOR, target)) {
+      Reflect.defineMetadata(INTERCEPTOR, true, target);
+      Inject(LockInterceptor)(target, INTERCEPTOR);
+    }
+  };
+}

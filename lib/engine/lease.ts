@@ -1,0 +1,172 @@
+import type { Claim, Grant } from '../stores/store.js';
+import type { Hold } from './hold.js';
+import type { Settings } from './options.js';
+import { UNSET } from './scheduler.js';
+import type { Alarm } from './scheduler.js';
+import type { Claimant, StoreLink } from './store-link.js';
+
+/** The part of a lease that we rely on; the rest allows for clocks that run at different rates. */
+export function validity(ttl: number): number {
+  return ttl * 0.99 - 2;
+}
+
+const LONGEST_RETRY_PAUSE = 200;
+
+const ignore = (): void => undefined;
+
+/**
+ * A granted claim and its watchdog. Its time runs on the monotonic clock, from when each request
+ * was sent, so it always ends here before it ends in the store.
+ */
+export class Lease implements Hold, Claimant, Alarm {
+  dueAt = 0;
+  slot = UNSET;
+  degraded = false;
+  owner: Hold['owner'];
+  private readonly storeToken: number | undefined;
+  private ttl: number;
+  private validUntil = 0;
+  /** When the ttl that we last asked for runs out. */
+  private askedUntil: number;
+  private readonly maxHoldUntil: number;
+  private readonly keepUntil: number;
+  /** The end of a lease with `renew: false`. It is renewed only if the store gave less than that. */
+  private fixedUntil: number;
+  private renewal: Promise<void> | undefined;
+  private lost = false;
+  private revoked = false;
+  private released: Promise<boolean> | undefined;
+
+  constructor(
+    private readonly link: StoreLink,
+    readonly claim: Claim,
+    { ttl, renew, maxHold, holdAtLeast }: Settings,
+    grant: Grant,
+    since: number,
+    startedAt: number,
+  ) {
+    this.storeToken = grant.token;
+    this.ttl = ttl;
+    this.askedUntil = startedAt + claim.ttl;
+    this.fixedUntil = renew ? Infinity : this.askedUntil;
+    this.maxHoldUntil = maxHold === Infinity ? maxHold : performance.now() + maxHold;
+    this.keepUntil = holdAtLeast > 0 ? performance.now() + holdAtLeast : 0;
+    this.prolong(since, grant.ttl);
+  }
+
+  get token(): number | undefined {
+    return this.degraded ? undefined : this.link.publicToken(this.storeToken);
+  }
+
+  get held(): boolean {
+    if (this.released) return false;
+    if (!this.lost && performance.now() >= this.validUntil) this.lose();
+    return !this.lost;
+  }
+
+  async extend(ttl: number): Promise<boolean> {
+    await this.renewalsSettled();
+    if (!this.held) return false;
+    const now = performance.now();
+    this.ttl = ttl;
+    if (this.fixedUntil !== Infinity) this.fixedUntil = Math.max(now + ttl, this.keepUntil);
+    // The store may shorten the lease even if its reply never comes.
+    this.validUntil = Math.min(this.validUntil, now + validity(this.ttlAt(now)));
+    await this.renew();
+    return this.held;
+  }
+
+  async confirm(): Promise<boolean> {
+    // A renewal that is already on its way says nothing about the time since it was sent.
+    await this.renewal?.catch(ignore);
+    if (this.held) await this.renew().catch(ignore);
+    return this.released ?? !this.revoked;
+  }
+
+  release(unused = false): Promise<boolean> {
+    if (this.released) return this.released;
+    // After a stall, the unread reply to a renewal may yet show that the lease never lapsed.
+    if (this.renewal && !this.lost && performance.now() >= this.validUntil) {
+      return this.renewal.catch(ignore).then(() => this.end(unused));
+    }
+    return this.end(unused);
+  }
+
+  recheck(): void {
+    if (this.renewal) void this.confirm();
+    else if (this.held) this.renew().catch(ignore);
+  }
+
+  revoke(): void {
+    this.revoked = true;
+    this.lose();
+  }
+
+  abandon(): void {
+    this.lose();
+    this.link.scheduler.cancel(this);
+  }
+
+  ring(): void {
+    if (this.lost) void this.end(false);
+    else if (this.held) this.renew().catch(ignore);
+  }
+
+  private end(unused: boolean): Promise<boolean> {
+    if (this.released) return this.released;
+    const { held } = this;
+    this.link.scheduler.cancel(this);
+    const reply = this.link.release(this.claim, unused ? 0 : this.keepUntil);
+    return (this.released = held ? reply : reply.then(() => false));
+  }
+
+  private renew(): Promise<void> {
+    const { link, claim } = this;
+    link.scheduler.set(this, this.validUntil);
+    if (this.renewal) return this.renewal;
+
+    const sentAt = performance.now();
+    const ttl = this.ttlAt(sentAt);
+    return (this.renewal = link
+      .ask((connection) => connection.renew(claim, ttl, this.storeToken), claim.key)
+      .then(
+        (given) => {
+          this.renewal = undefined;
+          if (this.released || this.lost) return;
+          if (given === 0) return this.revoke();
+          this.askedUntil = sentAt + ttl;
+          this.prolong(sentAt, given);
+        },
+        (fault: unknown) => {
+          this.renewal = undefined;
+          const retryAt = performance.now() + Math.min(this.ttl / 10, LONGEST_RETRY_PAUSE);
+          if (this.held) link.scheduler.set(this, Math.min(retryAt, this.validUntil));
+          throw fault;
+        },
+      ));
+  }
+
+  private async renewalsSettled(): Promise<void> {
+    while (this.renewal) await this.renewal.catch(ignore);
+  }
+
+  private ttlAt(now: number): number {
+    const wanted = this.fixedUntil === Infinity ? this.ttl : this.fixedUntil - now;
+    return Math.max(1, Math.ceil(Math.max(wanted, this.keepUntil - now)));
+  }
+
+  private prolong(since: number, given: number): void {
+    const usable = Math.min(given, this.fixedUntil - since);
+    this.validUntil = Math.min(since + validity(usable), this.maxHoldUntil);
+    const isLast = since + given >= this.fixedUntil;
+    this.link.scheduler.set(this, Math.min(isLast ? Infinity : since + given / 3, this.validUntil));
+  }
+
+  private lose(): void {
+    if (this.lost || this.released) return;
+    this.lost = true;
+    // A store without leases would keep the key for as long as the work drags on.
+    this.link.scheduler.set(this, this.askedUntil);
+    this.owner?.lose();
+  }
+}

@@ -1,0 +1,201 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { POLL_INTERVAL } from '../stores/store.js';
+import type { Claim, Grant, LockStore, StoreConnection, StoreListener } from '../stores/store.js';
+import { Breaker } from './breaker.js';
+import { detach } from './context.js';
+import type { EngineSettings } from './engine-options.js';
+import { LockUsageError } from './errors.js';
+import type { LockEvents } from './events.js';
+import { maskKey } from './key-mask.js';
+import { Lines } from './lines.js';
+import { LocalHolders } from './local-holders.js';
+import type { Relay } from './relay.js';
+import { alarm } from './scheduler.js';
+import type { Scheduler } from './scheduler.js';
+
+/** The waiter or lease that answers for a claim. */
+export interface Claimant {
+  readonly claim: Claim;
+  /** Asks the store again how the claim stands. */
+  recheck(): void;
+  handOver?(grant: Grant, since: number): void;
+  wake?(): void;
+  revoke?(): void;
+}
+
+export interface Request<T> {
+  /** The key that must be kept out of error messages. */
+  readonly key?: string;
+  send(connection: StoreConnection): Promise<T>;
+  onReply(reply: T): void;
+  onFault(fault: Error): void;
+  /** The request settled after its deadline, so it may have had its effect after all. */
+  onLate?(): void;
+}
+
+/** An unconfirmed release is sent again for at least this long. */
+const RELEASE_PATIENCE = 60_000;
+
+/** One app's use of one store: every request passes through here, and gets a deadline. */
+export class StoreLink {
+  readonly claimants = new Map<number, Claimant>();
+  readonly relays = new Map<string, Relay>();
+  readonly holders = new LocalHolders();
+  readonly lines: Lines;
+  readonly breaker: Breaker | undefined;
+  readonly busyStatus: number;
+  readonly timeout: number;
+  /** Releases on their first try, which closing waits for. */
+  releasing = 0;
+  private connection: StoreConnection | undefined;
+  private closed = false;
+  private lastClaimId = 0;
+
+  constructor(
+    readonly name: string,
+    readonly store: LockStore,
+    settings: EngineSettings,
+    readonly scheduler: Scheduler,
+    readonly events: LockEvents,
+  ) {
+    this.timeout = settings.storeTimeout;
+    this.busyStatus = settings.busyStatus;
+    this.lines = new Lines(scheduler);
+    if (!settings.breaker) return;
+    this.breaker = new Breaker(
+      settings.breaker,
+      () => this.ask((connection) => connection.ping()),
+      (open) => events.emit('circuit', name, open),
+    );
+  }
+
+  connect(): StoreConnection {
+    if (this.closed) throw new Error('the app has closed');
+    // Sockets and timers keep the context that they are made in, which must not own a lock.
+    return (this.connection ??= detach(() =>
+      this.store.connect({
+        session: randomBytes(6).toString('hex'),
+        host: hostname(),
+        pid: process.pid,
+        timeout: this.timeout,
+        listener: this.createListener(),
+      }),
+    ));
+  }
+
+  nextClaimId(): number {
+    return ++this.lastClaimId;
+  }
+
+  publicToken(token: number | undefined): number | undefined {
+    return token === undefined ? token : token + (this.store.tokenOffset ?? 0);
+  }
+
+  /** Calls `onReply` or `onFault`, once and within the timeout. Callbacks spare the hot path promises. */
+  request<T>(request: Request<T>, sentAt = performance.now()): void {
+    const { scheduler } = this;
+    const deadline = alarm(() => this.fail(request, new Error(`no reply in ${this.timeout} ms`)));
+    const onError = (error: unknown): void => {
+      if (scheduler.cancel(deadline)) this.fail(request, error);
+      else request.onLate?.();
+    };
+    scheduler.set(deadline, sentAt + this.timeout);
+    this.events.emit('storeRequest', this.name);
+    try {
+      request.send(this.connection ?? this.connect()).then((reply) => {
+        if (!scheduler.cancel(deadline)) return request.onLate?.();
+        this.breaker?.recordSuccess();
+        request.onReply(reply);
+      }, onError);
+    } catch (error) {
+      void Promise.resolve(error).then(onError);
+    }
+  }
+
+  ask<T>(send: Request<T>['send'], key?: string): Promise<T> {
+    return new Promise((onReply, onFault) => this.request({ key, send, onReply, onFault }));
+  }
+
+  /**
+   * Ends a claim, keeping a held key taken until `keepUntil`. Resolves `false` when the store says
+   * that it was not held. After a fault it resolves `true`, and tries again in the background.
+   */
+  release(claim: Claim, keepUntil = 0): Promise<boolean> {
+    this.claimants.delete(claim.id);
+    if (this.closed) return Promise.resolve(true);
+    this.releasing++;
+    return new Promise((resolve) => {
+      this.request({
+        key: claim.key,
+        send: (connection) => connection.release(claim, lingerUntil(keepUntil)),
+        onReply: (held) => {
+          this.releasing--;
+          // A store without a queue tells no waiter, but those in this process need not poll.
+          if (!this.store.capabilities.fifo && held) this.lines.poll(claim.key);
+          resolve(held);
+        },
+        onFault: () => {
+          this.releasing--;
+          const { sessionBound } = this.store.capabilities;
+          const patience = sessionBound ? Infinity : Math.max(claim.ttl, RELEASE_PATIENCE);
+          this.releaseLater(claim, keepUntil, performance.now() + patience);
+          resolve(true);
+        },
+      });
+    });
+  }
+
+  async close(): Promise<void> {
+    const { connection } = this;
+    this.closed = true;
+    this.connection = undefined;
+    this.breaker?.stop();
+    await connection?.close().catch((error) => this.warn(this.sanitize(error).message));
+  }
+
+  /** A driver's error can carry the command, with its key or password; only the message is kept. */
+  sanitize(error: unknown, key?: string): Error {
+    const { message, code } = (error ?? {}) as { message?: string; code?: string };
+    const text = message || code || String(error);
+    const masked = key === undefined ? text : text.replaceAll(key, () => maskKey(key));
+    return Object.assign(new Error(masked), code && { code });
+  }
+
+  private fail(request: Request<unknown>, error: unknown): void {
+    if (error instanceof LockUsageError) return request.onFault(error);
+    const fault = this.sanitize(error, request.key);
+    this.breaker?.recordFault(fault);
+    this.events.emit('storeError', this.name, fault);
+    request.onFault(fault);
+  }
+
+  private releaseLater(claim: Claim, keepUntil: number, giveUpAt: number): void {
+    const retry = (): void => {
+      if (this.closed || performance.now() > giveUpAt) return;
+      this.ask((connection) => connection.release(claim, lingerUntil(keepUntil)), claim.key).catch(
+        () => this.releaseLater(claim, keepUntil, giveUpAt),
+      );
+    };
+    setTimeout(retry, POLL_INTERVAL / 2).unref();
+  }
+
+  private warn(message: string): void {
+    this.events.emit('warning', `Lock store "${this.name}": ${message}`);
+  }
+
+  private createListener(): StoreListener {
+    const { claimants } = this;
+    return {
+      granted: (id, grant, since) => claimants.get(id)?.handOver?.(grant, since),
+      wake: (id) => claimants.get(id)?.wake?.(),
+      lost: (id) => claimants.get(id)?.revoke?.(),
+      reconnected: () => claimants.forEach((claimant) => claimant.recheck()),
+      warn: (message) => this.warn(message),
+    };
+  }
+}
+
+function lingerUntil(keepUntil: number): number {
+  return keepUntil === 0 ? 0 : Math.max(0, Math.ceil(keepUntil - performance.now()));
+}

@@ -1,0 +1,35 @@
+export { createLockService } from './create-lock-service.js';
+export type { LockModuleOptions } from './create-lock-service.js';
+export { LockModule } from './lock.module.js';
+export { LockService } from './lock.service.js';
+export type { AcquireOptions, StoreChoice } from './lock.service.js';
+
+export { bindLocks } from './decorator/binding.js';
+export { DistributedLock } from './decorator/distributed-lock.decorator.js';
+export type { DistributedLockOptions } from './decorator/distributed-lock.decorator.js';
+export { LockInterceptor } from './decorator/lock.interceptor.js';
+
+export type { BreakerOptions } from './engine/breaker.js';
+export { currentLock } from './engine/context.js';
+export type { ElectionOptions, Leadership } from './engine/election.js';
+export {
+  LockBusyError,
+  LockError,
+  LockLostError,
+  LockStoreError,
+  LockUsageError,
+} from './engine/errors.js';
+export type { LockErrorCode } from './engine/errors.js';
+export type { FailureReason, LockCall, LockEventMap, LockEvents } from './engine/events.js';
+export type { LockHandle } from './engine/handle.js';
+export { shardOf } from './engine/keys.js';
+export type { LockKey } from './engine/keys.js';
+export type { LockDefaults, LockOptions, RetryOptions } from './engine/options.js';
+export type { Duration } from './engine/validation.js';
+
+export { LockMetricsAspect } from './observe/metrics.aspect.js';
+export type { MetricsOptions } from './observe/metrics.js';
+
+export { admit, mayJoin } from './stores/admission.js';
+export { memoryStore } from './stores/memory/index.js';
+export * from './stores/store.js';

@@ -1,0 +1,136 @@
+import * as admin from './engine/admin.js';
+import type { Call } from './engine/call.js';
+import { detach } from './engine/context.js';
+import { Election } from './engine/election.js';
+import type { ElectionOptions, Leadership } from './engine/election.js';
+import type { LockEngine } from './engine/engine.js';
+import { LockBusyError, LockUsageError } from './engine/errors.js';
+import type { LockEvents } from './engine/events.js';
+import type { LockHandle } from './engine/handle.js';
+import type { LockKey } from './engine/keys.js';
+import type { LockOptions, OptionsOwner } from './engine/options.js';
+import type { Finding, HeldLock, LockState } from './stores/store.js';
+
+export type AcquireOptions = Omit<LockOptions, 'onBusy' | 'observable'>;
+export type StoreChoice = Pick<LockOptions, 'store'>;
+
+type Work<T> = (lock: LockHandle) => T;
+type BusyHandler<T> = (error: LockBusyError) => T;
+
+/** Takes locks from code. Inject it, or make one with `createLockService`. */
+export class LockService {
+  /** @internal */
+  readonly engine: LockEngine;
+
+  /** @internal */
+  constructor(engine: LockEngine) {
+    this.engine = engine;
+  }
+
+  /** What the locks are doing, for your own listeners. */
+  get events(): LockEvents {
+    return this.engine.events;
+  }
+
+  /** `'default'`, then the names of the module's `stores`. */
+  get storeNames(): string[] {
+    return [...this.engine.links.keys()];
+  }
+
+  /** Runs `work` under the lock, and resolves its result. Calls nested in it re-enter. */
+  withLock<T>(
+    key: LockKey,
+    work: Work<T>,
+    options?: AcquireOptions & { onBusy?: 'throw' },
+  ): Promise<Awaited<T>>;
+  withLock<T, Busy = undefined>(
+    key: LockKey,
+    work: Work<T>,
+    options: AcquireOptions & { onBusy?: 'throw' | 'skip' | BusyHandler<Busy> },
+  ): Promise<Awaited<T | Busy>>;
+  withLock(key: LockKey, work: Work<unknown>, options?: LockOptions): Promise<unknown> {
+    try {
+      checkCallback('withLock', work);
+      const call = this.createCall('withLock', key, options);
+      return this.engine.run(call, work, options?.onBusy as BusyHandler<unknown>);
+    } catch (error) {
+      // Not `async`, which would cost every call three more promises.
+      return Promise.reject(error);
+    }
+  }
+
+  /** Takes the lock, for you to release. Nested calls re-enter only inside `handle.run`. */
+  async acquire(key: LockKey, options?: AcquireOptions): Promise<LockHandle> {
+    return await this.engine.acquire(this.createCall('acquire', key, options));
+  }
+
+  /** Like `acquire`, but resolves `null` when the lock is busy, and `wait` defaults to 0. */
+  async tryAcquire(key: LockKey, options: AcquireOptions = {}): Promise<LockHandle | null> {
+    try {
+      return await this.engine.acquire(this.createCall('tryAcquire', key, options));
+    } catch (error) {
+      if (error instanceof LockBusyError) return null;
+      throw error;
+    }
+  }
+
+  /**
+   * Campaigns for `key`, and calls `lead` at the start of each term. The term goes on after `lead`
+   * returns, until its `lock.signal` aborts on a stop or a loss.
+   */
+  elect(key: string, lead: Work<unknown>, options: ElectionOptions = {}): Leadership {
+    checkCallback('elect', lead);
+    return new Election(this.engine, key, lead, options);
+  }
+
+  /** Runs `work` owning no lock, for timers and consumers that a holder starts. */
+  detach<T>(work: () => T): T {
+    return detach(work);
+  }
+
+  /** Who holds `key` and who waits for it, in all processes. */
+  async inspect(key: string, { store }: StoreChoice = {}): Promise<LockState> {
+    return admin.inspect(this.engine.link(store), key);
+  }
+
+  /** The held locks whose keys start with `prefix`. */
+  list(prefix = '', { store }: StoreChoice = {}): AsyncIterable<HeldLock> {
+    return admin.list(this.engine.link(store), prefix);
+  }
+
+  /** Frees `key` under its holders, who see a loss. Resolves whether anyone held it. */
+  async forceRelease(key: string, { store }: StoreChoice = {}): Promise<boolean> {
+    return admin.forceRelease(this.engine.link(store), key);
+  }
+
+  /** Resolves when the store answers. */
+  async ping({ store }: StoreChoice = {}): Promise<void> {
+    return admin.ping(this.engine.link(store));
+  }
+
+  /** Checks the store for settings and data that endanger locks. */
+  async diagnose({ store }: StoreChoice = {}): Promise<Finding[]> {
+    return admin.diagnose(this.engine.link(store));
+  }
+
+  /** Refuses new calls for good, and waits up to `shutdownTimeout` for running holders. */
+  drain(): Promise<void> {
+    return this.engine.shutdown.drain();
+  }
+
+  /** Drains, then disconnects. `LockModule` does this when the app closes. */
+  close(): Promise<void> {
+    return this.engine.shutdown.close();
+  }
+
+  private createCall(owner: OptionsOwner, key: LockKey, options?: LockOptions): Call {
+    const { engine } = this;
+    const plan = options === undefined ? engine.defaultPlan : engine.plan(owner, options);
+    return engine.createCall(plan, key, options?.shardBy, options?.signal);
+  }
+}
+
+function checkCallback(method: string, callback: unknown): void {
+  if (typeof callback === 'function') return;
+  throw new LockUsageError(`The second argument of ${method} must be a function`);
+}
