@@ -1,0 +1,76 @@
+import type { Finding } from '../store.js';
+import type { Database } from './database.js';
+import type { Tables } from './layout.js';
+
+export interface Result {
+  /** Drivers can be set to give numbers, text or bytes, so read cells with `Number` or `String`. */
+  readonly rows: unknown[][];
+  readonly affected: number;
+}
+
+/** One connection, on loan from a pool. */
+export interface Link {
+  readonly inTransaction: boolean;
+  /** Placeholders are `?`, and the server binds them. */
+  query(sql: string, values?: unknown[]): Promise<Result>;
+  /** Opens a transaction, in which the caller sends something at least every few seconds. */
+  begin(): Promise<void>;
+  commit(): Promise<void>;
+  /** Calls back if the connection ends during the loan. */
+  onLost(listener: () => void): void;
+  release(): void;
+  destroy(): void;
+}
+
+export interface CallListener {
+  /** Another process has handed a key to this claim. */
+  called(claimId: number): void;
+  /** Whether calls arrive. While they do not, waiters must poll. */
+  listening(isListening: boolean): void;
+}
+
+/** A driver's pool. */
+export interface Driver {
+  lend(): Promise<Link>;
+  /** Starts to receive the session's calls, where the database has a way to send them. */
+  listen?(session: string, listener: CallListener): void;
+  close(): Promise<void>;
+}
+
+/** Replaces a key's row, if no one else has since it was read. Times are µs on the server's clock. */
+export interface RowChange {
+  /** In hex. */
+  readonly key: string;
+  /** The version that was read, or `''` if there was no row. */
+  readonly expected: string;
+  readonly version: string;
+  readonly state: string;
+  readonly expiresAt: number;
+  /** A higher token floor means that a newer row may have come and gone since the read. */
+  readonly highestFloor: number;
+  /** The claims of other sessions that this change admits. */
+  readonly calls: readonly { readonly session: string; readonly id: number }[];
+}
+
+export type FaultKind = 'contention' | 'no-table' | 'dropped' | 'other';
+
+/** All that differs between the databases. */
+export interface Dialect {
+  readonly kind: string;
+  readonly quote: string;
+  /** SQL for the server's time, in µs since 1970, whatever the session's time zone. */
+  readonly clock: string;
+  /** SQL for a binary column in lower-case hex. */
+  hex(column: string): string;
+  /** SQL that joins to `locks`, as `l`, the keys in a parameter made by `keyList`. */
+  joinKeys(locks: string): string;
+  keyList(keys: string[]): unknown;
+  ddl(tables: Tables): string[];
+  createTables(link: Link, tables: Tables): Promise<unknown>;
+  /** Applies changes in the order given, and resolves the keys that are known to be written. */
+  write(database: Database, tables: Tables, changes: RowChange[]): Promise<string[]>;
+  /** Deletes those of the sorted keys whose rows expired before `cutoff`. */
+  remove(database: Database, tables: Tables, keys: string[], cutoff: number): Promise<unknown>;
+  classify(error: unknown): FaultKind;
+  diagnose(database: Database): Promise<Finding[]>;
+}

@@ -1,0 +1,40 @@
+import { checkOptionNames, invalid } from '../../engine/validation.js';
+import type { Dialect } from './dialect.js';
+
+/** The version of the tables and of the state in their rows. */
+export const FORMAT = 1;
+
+export const LONGEST_PREFIX = 256;
+export const LONGEST_KEY = LONGEST_PREFIX + 1024;
+
+/** Short enough that the suffixes fit in PostgreSQL's 63 bytes. */
+const TABLE_NAME = /^([\w-]{1,63}\.)?\w{1,50}$/;
+
+export interface TableOptions {
+  /** A name, or `schema.name`. Two more tables get suffixes. Default `distributed_locks`. */
+  table?: string;
+}
+
+/** Names, quoted for SQL. */
+export interface Tables {
+  /** A row for each key in recent use. */
+  readonly locks: string;
+  /** One row, with the format and the token floor. */
+  readonly meta: string;
+  /** The rows that `strategy: 'row-lock'` keeps locked. */
+  readonly pins: string;
+}
+
+export function tablesOf({ quote }: Dialect, table = 'distributed_locks'): Tables {
+  if (typeof table !== 'string' || !TABLE_NAME.test(table)) {
+    const expected = 'up to 50 letters, digits and underscores, after an optional "schema."';
+    throw invalid('table', expected, table);
+  }
+  const quoted = (name: string) => quote + name.replace('.', `${quote}.${quote}`) + quote;
+  return { locks: quoted(table), meta: quoted(`${table}_meta`), pins: quoted(`${table}_pins`) };
+}
+
+export function ddlOf(dialect: Dialect, options: TableOptions): string[] {
+  checkOptionNames(`${dialect.kind}Ddl`, options, ['table']);
+  return dialect.ddl(tablesOf(dialect, options.table));
+}

@@ -1,0 +1,47 @@
+import type { Pool } from 'mysql2';
+import type { Pool as PromisePool } from 'mysql2/promise';
+import { LockUsageError } from '../../../engine/errors.js';
+import type { LockStore } from '../../store.js';
+import { ddlOf } from '../layout.js';
+import type { TableOptions } from '../layout.js';
+import { readSettings } from '../settings.js';
+import type { SqlStoreOptions } from '../settings.js';
+import { sqlStore } from '../sql-store.js';
+import { checkUrl } from '../target.js';
+import { mysql } from './dialect.js';
+import { MysqlDriver } from './driver.js';
+
+export type { SqlStoreOptions as MysqlStoreOptions, TableOptions };
+
+/**
+ * Keeps locks in MySQL 8 or MariaDB 10.6, or later.
+ *
+ * @param database A `mysql://` URL, or a pool from `mysql2` or `mysql2/promise`, which is never
+ * closed or reconfigured.
+ */
+export function mysqlStore(
+  database: string | Pool | PromisePool,
+  options: SqlStoreOptions = {},
+): LockStore {
+  const isUrl = typeof database === 'string';
+  const target = isUrl ? checkUrl(database, 'mysql', ['mysql', 'mariadb']) : corePool(database);
+  // A limit of 0 means none.
+  const size = typeof target === 'string' ? undefined : target.config.connectionLimit || Infinity;
+  const settings = readSettings(mysql, options, size);
+  return sqlStore(
+    mysql,
+    settings,
+    ({ timeout }) => new MysqlDriver(target, settings.poolSize, timeout),
+  );
+}
+
+/** The statements that create the store's tables, for your own migrations. They can run twice. */
+export function mysqlDdl(options: TableOptions = {}): string[] {
+  return ddlOf(mysql, options);
+}
+
+function corePool(given: Pool | PromisePool): Pool {
+  const pool = ((given as PromisePool | undefined)?.pool ?? given) as Pool | undefined;
+  if (typeof pool?.getConnection === 'function' && pool.config) return pool;
+  throw new LockUsageError('mysqlStore takes a mysql:// URL or a Pool from "mysql2"');
+}

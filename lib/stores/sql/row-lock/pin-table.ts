@@ -1,0 +1,85 @@
+import { Batcher } from '../../batcher.js';
+import { isFault, SqlFault } from '../database.js';
+import type { Database } from '../database.js';
+import type { Dialect, Link } from '../dialect.js';
+import type { KeyState } from '../key-state.js';
+import type { Tables } from '../layout.js';
+import { unlessContended } from '../lock-table.js';
+
+/**
+ * A pin is a row that a process keeps locked while it holds keys. The server unlocks it when the
+ * connection ends, which is how the others can tell at once that the process is gone.
+ */
+export class PinTable {
+  private readonly probes = new Batcher((pins: string[]) => this.probeAll(pins), {
+    inFlight: 1,
+    size: 1000,
+  });
+  private readonly select: string;
+  private readonly delete: string;
+  private lastPin = 0;
+
+  constructor(
+    private readonly database: Database,
+    private readonly dialect: Dialect,
+    private readonly tables: Tables,
+    private readonly session: string,
+  ) {
+    this.select = `SELECT 1 FROM ${tables.pins} WHERE pin = ?`;
+    this.delete = `DELETE FROM ${tables.pins} WHERE pin = ?`;
+  }
+
+  /** Makes a pin, and locks it in a transaction that stays open on the link. */
+  async lock(): Promise<{ name: string; link: Link }> {
+    const insert = `INSERT INTO ${this.tables.pins} (pin, created_at) VALUES (?, ${this.dialect.clock})`;
+    const { link, result: name } = await this.database.borrow(async (link) => {
+      const name = this.session + (++this.lastPin).toString(36);
+      await link.query(insert, [name]);
+      await link.begin();
+      const { rows } = await link.query(`${this.select} FOR UPDATE`, [name]);
+      if (rows.length === 0) throw new SqlFault('dropped', 'A new pin was cleaned up');
+      return name;
+    });
+    return { name, link };
+  }
+
+  async unlock(name: string, link: Link): Promise<void> {
+    await link.query(this.delete, [name]);
+    await link.commit();
+  }
+
+  dropCrashed(state: KeyState): Promise<void> | undefined {
+    const pinned = state.holders.filter(({ pin, session }) => pin && session !== this.session);
+    if (pinned.length === 0) return undefined;
+    return Promise.all(pinned.map(({ pin }) => this.probes.add(pin as string))).then((locked) => {
+      const crashed = new Set(pinned.filter((_, index) => !locked[index]));
+      state.overlook((holder) => crashed.has(holder));
+    });
+  }
+
+  /** Deletes the pins that crashes left behind. */
+  async sweep(cutoff: number): Promise<void> {
+    const old = `SELECT pin FROM ${this.tables.pins} WHERE created_at < ?`;
+    const { rows } = await this.database.query(old, [cutoff]);
+    for (const name of rows.map(([pin]) => String(pin))) {
+      if (await this.isLocked(name)) continue;
+      await unlessContended(this.database.query(this.delete, [name]));
+    }
+  }
+
+  private async probeAll(pins: string[]): Promise<boolean[]> {
+    const locked = new Set<string>();
+    for (const pin of new Set(pins)) if (await this.isLocked(pin)) locked.add(pin);
+    return pins.map((pin) => locked.has(pin));
+  }
+
+  private async isLocked(pin: string): Promise<boolean> {
+    const finds = async (sql: string) => (await this.database.query(sql, [pin])).rows.length > 0;
+    try {
+      return !(await finds(`${this.select} FOR UPDATE SKIP LOCKED`)) && (await finds(this.select));
+    } catch (error) {
+      if (isFault(error, 'contention')) return true;
+      throw error;
+    }
+  }
+}

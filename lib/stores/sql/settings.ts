@@ -1,0 +1,68 @@
+import { LockUsageError } from '../../engine/errors.js';
+import { checkOptionNames, duration, invalid } from '../../engine/validation.js';
+import { oneOf, wholeNumber } from '../../engine/validation.js';
+import type { Duration } from '../../engine/validation.js';
+import type { StoreOptions } from '../store.js';
+import type { Dialect } from './dialect.js';
+import { LONGEST_PREFIX, tablesOf } from './layout.js';
+import type { TableOptions, Tables } from './layout.js';
+
+export interface SqlStoreOptions extends StoreOptions, TableOptions {
+  /**
+   * `'row-lock'` also holds `SELECT ... FOR UPDATE` on a connection, so that a crash frees the
+   * lock at once. So does a dropped connection. Default `'lease'`.
+   */
+  strategy?: 'lease' | 'row-lock';
+  /** `false` leaves the tables to your migrations. Default `true`. */
+  createTables?: boolean;
+  /** How long the row of an unused key is kept, at least. Default 10 s. */
+  cleanupAfter?: Duration;
+  /** The most connections in the pool that the store makes from a URL. Default 5. */
+  poolSize?: number;
+}
+
+export interface Settings extends Required<Omit<SqlStoreOptions, 'table' | 'cleanupAfter'>> {
+  readonly tables: Tables;
+  readonly cleanupAfter: number;
+}
+
+const NAMES = [
+  'prefix',
+  'tokenOffset',
+  'table',
+  'strategy',
+  'createTables',
+  'cleanupAfter',
+  'poolSize',
+];
+
+/** @param givenPoolSize The size of the user's own pool, if the store runs on one. */
+export function readSettings(
+  dialect: Dialect,
+  options: SqlStoreOptions,
+  givenPoolSize?: number,
+): Settings {
+  checkOptionNames(`${dialect.kind}Store`, options, NAMES);
+  const { prefix = 'lock:' } = options;
+  const isText = typeof prefix === 'string' && prefix.isWellFormed();
+  if (!isText || Buffer.byteLength(prefix) > LONGEST_PREFIX) {
+    throw invalid('prefix', `text of up to ${LONGEST_PREFIX} bytes`, prefix);
+  }
+  if (givenPoolSize !== undefined && options.poolSize !== undefined) {
+    throw new LockUsageError('Option "poolSize" needs a URL: a pool of your own keeps its size');
+  }
+  const poolSize = givenPoolSize ?? wholeNumber('poolSize', options.poolSize ?? 5, 1);
+  const strategy = oneOf('strategy', options.strategy ?? 'lease', ['lease', 'row-lock']);
+  if (strategy === 'row-lock' && poolSize < 2) {
+    throw new LockUsageError("Strategy 'row-lock' needs a pool of at least 2 connections");
+  }
+  return {
+    prefix,
+    poolSize,
+    strategy,
+    tables: tablesOf(dialect, options.table),
+    tokenOffset: wholeNumber('tokenOffset', options.tokenOffset ?? 0, 0),
+    createTables: oneOf('createTables', options.createTables ?? true, [true, false]),
+    cleanupAfter: duration('cleanupAfter', options.cleanupAfter ?? 10_000, { min: 100 }),
+  };
+}
