@@ -48,7 +48,7 @@ async function showCron(): Promise<void> {
 
 async function showMetrics(url: string): Promise<void> {
   const metrics = await (await fetch(`${url}/metrics`)).text();
-  const shown = /^lock_(acquired_total|acquire_failed_total|wait_duration_seconds_sum).* (?!0$)/;
+  const shown = /^lock_(acquired|acquire_failed|wakeups|store_requests)_total.* (?!0$)/;
   console.log('\nFrom /metrics of the first process:');
   for (const line of metrics.split('\n')) if (shown.test(line)) console.log(`  ${line}`);
 }

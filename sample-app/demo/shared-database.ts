@@ -1,6 +1,5 @@
 // The demo keeps the database in its own process, and the replicas reach it over IPC.
 import type { ChildProcess } from 'node:child_process';
-import { EventEmitter, once } from 'node:events';
 import type { Database } from '../src/database.js';
 
 type Query = { row: string } | { row: string; value: number; token?: number };
@@ -24,11 +23,11 @@ export function serveDatabase(database: Database, replica: ChildProcess): void {
 }
 
 export class ParentDatabase implements Database {
-  private readonly replies = new EventEmitter();
+  private readonly waiting = new Map<number, (reply: Reply) => void>();
   private lastId = 0;
 
   constructor() {
-    process.on('message', (reply: Reply) => this.replies.emit(String(reply.id), reply));
+    process.on('message', (reply: Reply) => this.waiting.get(reply.id)?.(reply));
   }
 
   read(row: string): Promise<number> {
@@ -42,7 +41,8 @@ export class ParentDatabase implements Database {
   private async ask(query: Query): Promise<number> {
     const id = ++this.lastId;
     process.send!({ id, query });
-    const [{ value = 0, error }] = (await once(this.replies, String(id))) as [Reply];
+    const { value = 0, error } = await new Promise<Reply>((done) => this.waiting.set(id, done));
+    this.waiting.delete(id);
     if (error) throw new Error(error);
     return value;
   }
