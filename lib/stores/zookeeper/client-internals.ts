@@ -1,0 +1,41 @@
+import type { Socket } from 'node:net';
+import type { Client } from 'node-zookeeper-client';
+import type { Server } from './options.js';
+
+/** The private parts of node-zookeeper-client 1.1 that we rely on. No other file touches any. */
+interface ConnectionManager {
+  socket: Socket;
+  zxid: Buffer;
+  connectTimeoutHandler: NodeJS.Timeout;
+  connect(): void;
+  findNextServer(use: (server: Server) => void): void;
+  onSocketData(chunk: Buffer): void;
+}
+
+export interface Wire {
+  readonly socket: Socket;
+  /** The zxid in the header of the latest reply. For a write, that is the write's own. */
+  lastZxid(): Buffer;
+}
+
+/**
+ * Connects a client to one server, once. Its own reconnection is unsafe: it keeps half a reply from
+ * the old socket, sends requests ahead of its credentials, and waits for ever on a frozen server.
+ */
+export function connectOnce(client: Client, server: Server): Wire {
+  const manager = (client as unknown as { connectionManager: ConnectionManager }).connectionManager;
+  const receive = manager.onSocketData.bind(manager);
+  manager.onSocketData = (chunk) => {
+    try {
+      receive(chunk);
+    } catch (error) {
+      // An error code newer than the client would otherwise end the process.
+      manager.socket.destroy(error as Error);
+    }
+  };
+  manager.findNextServer = (use) => use(server);
+  manager.connect();
+  manager.connect = () => undefined;
+  clearTimeout(manager.connectTimeoutHandler);
+  return { socket: manager.socket, lastZxid: () => manager.zxid };
+}

@@ -1,0 +1,131 @@
+import { failedWith, tolerate } from './errors.js';
+import { DIRECTORY_MARK } from './layout.js';
+import type { Committed, Operation } from './link.js';
+import { Queue } from './queue.js';
+import type { Tree } from './tree.js';
+import { Writer } from './writer.js';
+
+interface Directory {
+  /** Our claims that use it. */
+  users: number;
+  /** What we last saw. Others make and delete it too, so this only saves failed attempts. */
+  state: 'missing' | 'ours' | 'found';
+  /** One of our present users got a node into it, so it cannot have gone. */
+  occupied: boolean;
+  opening?: Promise<unknown>;
+}
+
+export interface Joined {
+  readonly path: string;
+  readonly czxid: number;
+  /** The queue as it was just after, where that came at no extra round trip. */
+  readonly queue?: Queue;
+}
+
+/**
+ * Makes each key's parent node with its first child, and deletes it once idle. Deleting it at once
+ * would cost writes, and would make Curator's two-step creation fail again and again.
+ */
+export class Directories {
+  private readonly known = new Map<string, Directory>();
+  private idle = new Set<string>();
+  private longIdle = new Set<string>();
+  /** Deletions often fail, so they stay out of the batches that callers wait for. */
+  private readonly janitor: Writer;
+
+  constructor(private readonly tree: Tree) {
+    this.janitor = new Writer(tree.session);
+  }
+
+  use(path: string): void {
+    const directory = this.known.get(path);
+    if (directory) directory.users++;
+    else this.known.set(path, { users: 1, state: 'missing', occupied: false });
+    this.idle.delete(path);
+    this.longIdle.delete(path);
+  }
+
+  leave(path: string): void {
+    const directory = this.known.get(path) as Directory;
+    if (--directory.users > 0) return;
+    directory.occupied = false;
+    this.idle.add(path);
+  }
+
+  /** Adds a node to a directory in use. Calls for one directory take effect in their order. */
+  async join(path: string, create: Operation): Promise<Joined> {
+    const directory = this.known.get(path) as Directory;
+    while (directory.opening) await directory.opening;
+    if (directory.occupied) {
+      // Not batched: nodes of one transaction share a czxid, and a failed batch loses its order.
+      const committed = await this.tree.session.commit([create]).catch(tolerate('NO_NODE'));
+      if (committed) return joined(committed);
+      directory.occupied = false;
+      return this.join(path, create);
+    }
+    const opened = this.open(path, directory, create);
+    const finish = () => (directory.opening = undefined);
+    directory.opening = opened.then(finish, finish);
+    return opened;
+  }
+
+  /** Deletes the directories that have been idle since the call before, or else all idle ones. */
+  async tidy(all = false): Promise<void> {
+    const due = all ? [...this.longIdle, ...this.idle] : [...this.longIdle];
+    this.longIdle = all ? new Set() : this.idle;
+    this.idle = new Set();
+    // Any that this misses are left to the sweep.
+    await Promise.allSettled(
+      due.map((path) => {
+        const state = this.known.get(path)?.state;
+        this.known.delete(path);
+        return state === 'ours' ? this.remove(path) : this.removeIfOurs(path);
+      }),
+    );
+  }
+
+  async removeIfOurs(path: string): Promise<void> {
+    const node = await this.tree.session.current.read(path);
+    if (node?.stat.numChildren === 0 && node.data?.equals(DIRECTORY_MARK)) await this.remove(path);
+  }
+
+  private async remove(path: string): Promise<void> {
+    await this.janitor.write([{ type: 'remove', path }]).catch(tolerate('NO_NODE', 'NOT_EMPTY'));
+  }
+
+  private async open(path: string, directory: Directory, create: Operation): Promise<Joined> {
+    for (;;) {
+      const missing = directory.state === 'missing';
+      try {
+        const result = await (missing ? this.found(path, create) : this.enter(path, create));
+        if (missing) directory.state = 'ours';
+        directory.occupied = true;
+        return result;
+      } catch (error) {
+        if (missing && failedWith(error, 'NO_NODE')) await this.tree.makePath(this.tree.root);
+        else if (failedWith(error, 'NO_NODE')) directory.state = 'missing';
+        else if (missing && failedWith(error, 'NODE_EXISTS')) directory.state = 'found';
+        else throw error;
+      }
+    }
+  }
+
+  /** The first node of a new directory is alone in it, so there is nothing to read. */
+  private async found(path: string, create: Operation): Promise<Joined> {
+    const parent: Operation = { type: 'create', path, data: DIRECTORY_MARK, mode: 'PERSISTENT' };
+    const node = joined(await this.tree.writer.write([parent, create]));
+    return { ...node, queue: new Queue(path, [node.path.slice(path.length + 1)]) };
+  }
+
+  private async enter(path: string, create: Operation): Promise<Joined> {
+    let queue: Promise<Queue | undefined> | undefined;
+    const committed = await this.tree.writer.write([create], () => {
+      queue = this.tree.queue(path).catch(() => undefined);
+    });
+    return { ...joined(committed), queue: await queue };
+  }
+}
+
+function joined({ zxid, results }: Committed): Joined {
+  return { path: results.at(-1)?.path as string, czxid: zxid };
+}

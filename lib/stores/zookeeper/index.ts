@@ -1,0 +1,29 @@
+import type { LockStore } from '../store.js';
+import { ZooKeeperConnection } from './connection.js';
+import { readSettings, type ZookeeperStoreOptions } from './options.js';
+
+export type { CuratorRecipe } from './layout.js';
+export type { ZookeeperAcl, ZookeeperStoreOptions } from './options.js';
+
+/**
+ * Keeps locks in ZooKeeper, as ephemeral sequential nodes that Curator's locks respect.
+ * @param servers `host:port,host:port`, optionally followed by a `/chroot`.
+ */
+export function zookeeperStore(servers: string, options: ZookeeperStoreOptions = {}): LockStore {
+  const settings = readSettings(servers, options);
+  return {
+    kind: 'zookeeper',
+    capabilities: {
+      fifo: true,
+      fencing: true,
+      // A token is its node's czxid, and the next number belongs to whoever writes next.
+      tokenSpans: false,
+      readLocks: true,
+      semaphores: true,
+      holdAtLeast: true,
+      sessionBound: true,
+    },
+    tokenOffset: options.tokenOffset,
+    connect: (context) => new ZooKeeperConnection(settings, context),
+  };
+}
