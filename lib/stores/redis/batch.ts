@@ -1,0 +1,90 @@
+import type { Answer, Claim } from '../store.js';
+import { redacted } from './faults.js';
+import type { Job, Route } from './lane.js';
+import type { Setup } from './options.js';
+import { answerOf, encode } from './protocol.js';
+import type { Reply, Request, Unfinished } from './protocol.js';
+import { BATCH } from './scripts.js';
+
+export type Outcome = Answer | number | boolean | Promise<never>;
+
+export interface BatchSource {
+  readonly base: string;
+  readonly setup: Setup;
+  /** The pid and host, as records hold them. */
+  readonly owner: string;
+  readonly mayBeForgotten?: (claim: Claim) => boolean;
+}
+
+const timeUntil = (end: number, now: number): number => (end > now ? Math.ceil(end - now) : 0);
+
+const makesLease = ({ operation }: Request): boolean =>
+  operation === 'acquire' || operation === 'renew';
+
+/** The requests of one script call, and what its replies mean. */
+export class Batch implements Job<Reply[]> {
+  readonly deadline: number;
+  /** The server that has been sent this batch, and how often it may have run it. */
+  private server?: string;
+  private runs = 0;
+  private replicated = true;
+
+  constructor(
+    private readonly requests: Request[],
+    private readonly source: BatchSource,
+  ) {
+    this.deadline = requests[requests.length - 1]!.deadline;
+  }
+
+  run({ primary, visit, epoch }: Route): Promise<Reply[]> {
+    const { base, setup, owner, mayBeForgotten } = this.source;
+    this.runs = visit.server === this.server ? this.runs + 1 : 1;
+    this.server = visit.server;
+    this.replicated = true;
+
+    const now = performance.now();
+    const header = [
+      setup.session,
+      owner,
+      setup.layout.channels,
+      epoch,
+      visit.server,
+      timeUntil(visit.emptyGraceEnd, now),
+      timeUntil(visit.staleGraceEnd, now),
+      Math.floor(now),
+    ];
+    const payload = encode(header, this.requests, mayBeForgotten);
+    const replies = primary.link.run(BATCH, base, payload) as Promise<Reply[]>;
+    if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
+    const acknowledged = primary.replicas.acknowledge(this.deadline);
+    return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {
+      this.replicated = replicated;
+      return answered;
+    });
+  }
+
+  turnedAway(): void {
+    this.runs--;
+  }
+
+  /** The keys whose queues the script left unfinished. */
+  unfinished(replies: Reply[]): string[] {
+    return (replies.slice(this.requests.length) as unknown as Unfinished[]).map(([, key]) => key);
+  }
+
+  outcomes(replies: Reply[]): Outcome[] {
+    return this.requests.map((request, index) => this.outcome(request, replies[index]!));
+  }
+
+  private outcome(request: Request, reply: Reply): Outcome {
+    if (typeof reply === 'string') return Promise.reject(redacted(new Error(reply)));
+    if (!request.claim) return reply === 1;
+    // The first run may have released it, and lost its reply.
+    if (request.operation === 'release') return reply === 1 || this.runs > 1;
+    if (!this.replicated && typeof reply === 'number' && reply > 0) {
+      return Promise.reject(new Error('The replicas of the Redis primary did not acknowledge'));
+    }
+    if (request.operation === 'acquire') return answerOf(reply, request.millis);
+    return reply === 1 ? request.millis : 0;
+  }
+}

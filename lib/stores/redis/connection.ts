@@ -1,0 +1,105 @@
+import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
+import { ClusterTopology } from './cluster-topology.js';
+import { diagnose } from './diagnose.js';
+import { Inspector } from './inspector.js';
+import { deadlineFor } from './lane.js';
+import { escapeKey } from './layout.js';
+import type { Setup } from './options.js';
+import type { ClaimRequest } from './protocol.js';
+import { Shard } from './shard.js';
+import { isCluster } from './target.js';
+import type { Template } from './target.js';
+import { SingleTopology } from './topology.js';
+import type { Topology } from './topology.js';
+
+export class RedisConnection implements StoreConnection {
+  private readonly topology: Topology;
+  private readonly shards: Shard[];
+  private readonly inspector: Inspector;
+  private announcing = false;
+
+  constructor(
+    private readonly template: Template,
+    private readonly setup: Setup,
+  ) {
+    const primaries = () => setup.layout.bases.map((base) => this.topology.primaryFor(base));
+    const duties = {
+      changed: () => this.shards.forEach(({ lane }) => lane.review()),
+      subscribed: () => this.announceReconnection(),
+      trustsGrants: () => primaries().every((primary) => primary?.replicas.required === 0),
+    };
+    this.topology = isCluster(template)
+      ? new ClusterTopology(template, setup, duties)
+      : new SingleTopology(template, setup, duties);
+    this.shards = setup.layout.bases.map(
+      (base) => new Shard(base, setup, this.topology, duties.subscribed),
+    );
+    this.inspector = new Inspector(
+      this.shards.map(({ lane }) => lane),
+      setup,
+    );
+  }
+
+  acquire(claim: Claim): Promise<Answer> {
+    return this.send('acquire', claim, claim.ttl) as Promise<Answer>;
+  }
+
+  renew(claim: Claim, ttl: number, token: number | undefined): Promise<number> {
+    return this.send('renew', claim, Math.ceil(ttl), token) as Promise<number>;
+  }
+
+  release(claim: Claim, linger: number): Promise<boolean> {
+    return this.send('release', claim, linger > 0 ? Math.ceil(linger) : 0) as Promise<boolean>;
+  }
+
+  inspect(key: string): Promise<LockState> {
+    return this.inspector.inspect(key);
+  }
+
+  list(prefix: string): AsyncIterable<HeldLock> {
+    return this.inspector.list(prefix);
+  }
+
+  /** Holders are evicted by name, so a request that is sent twice spares those who came next. */
+  async forceRelease(key: string): Promise<boolean> {
+    const holders = (await this.inspector.claims(key)).filter(({ place }) => place === 0);
+    const deadline = deadlineFor(this.setup.timeout);
+    const evict = (holder: string) =>
+      this.shardOf(key).add({ operation: 'evict', key: escapeKey(key), holder, deadline });
+    await Promise.all(holders.map(({ name }) => evict(name)));
+    return holders.length > 0;
+  }
+
+  async ping(): Promise<void> {
+    await this.inspector.laneToEachPrimary();
+  }
+
+  diagnose(): Promise<Finding[]> {
+    return diagnose(this.template, this.setup);
+  }
+
+  close(): Promise<void> {
+    this.topology.close();
+    for (const { lane } of this.shards) lane.close();
+    return Promise.resolve();
+  }
+
+  private send(operation: ClaimRequest['operation'], claim: Claim, millis: number, token?: number) {
+    const deadline = deadlineFor(this.setup.timeout);
+    return this.shardOf(claim.key).add({ operation, deadline, claim, millis, token });
+  }
+
+  private shardOf(key: string): Shard {
+    return this.shards[this.setup.layout.indexOf(key)]!;
+  }
+
+  /** Once for all the shards that a new connection serves. */
+  private announceReconnection(): void {
+    if (this.announcing) return;
+    this.announcing = true;
+    process.nextTick(() => {
+      this.announcing = false;
+      this.setup.listener.reconnected();
+    });
+  }
+}

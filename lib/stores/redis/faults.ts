@@ -1,0 +1,30 @@
+/** A fault of set-up, which no amount of retrying mends. */
+export class SetupFault extends Error {}
+
+const hasCode = (codes: RegExp) => (error: unknown) => codes.test((error as Error).message);
+
+export const isDenied = hasCode(/^NOPERM /);
+export const isScriptMissing = hasCode(/^NOSCRIPT /);
+export const isDemoted = hasCode(/(^|-)(READONLY|UNBLOCKED|MASTERDOWN|ERR WAIT cannot) /);
+
+/** The server did nothing, and may well do it a moment later or elsewhere. */
+export const wasTurnedAway = hasCode(
+  /^(NOSCRIPT|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|READONLY) /,
+);
+
+const isUnauthorized = hasCode(/^(WRONGPASS|NOAUTH|NOPERM|ERR invalid password|ERR DB index)/);
+
+export const isLasting = (error: unknown): boolean =>
+  error instanceof SetupFault || isUnauthorized(error);
+
+/** The server's own answer, as opposed to a broken connection. */
+export const isReply = (error: unknown): boolean => (error as Error).name === 'ReplyError';
+
+/** A copy that is safe to log: ioredis attaches the command's arguments, and Redis quotes keys. */
+export function redacted(error: unknown): Error {
+  const { message, code } = error as NodeJS.ErrnoException;
+  const text = (message || code || 'Redis is unreachable')
+    .replace(/'.*' (key|channel)/s, '$1')
+    .replace(/,? with args beginning with.*/s, '');
+  return new Error(text);
+}

@@ -1,0 +1,4 @@
+import type { StoreUrlReader } from '../store-from-url.js';
+import { redisStore } from './index.js';
+
+export const fromUrl: StoreUrlReader = (url) => redisStore(url);

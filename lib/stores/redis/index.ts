@@ -1,0 +1,34 @@
+import type { LockStore } from '../store.js';
+import { RedisConnection } from './connection.js';
+import { Layout } from './layout.js';
+import { readSettings } from './options.js';
+import type { RedisStoreOptions } from './options.js';
+import { isCluster, readTarget } from './target.js';
+import type { RedisTarget } from './target.js';
+
+export type { RedisStoreOptions, RedisTarget };
+
+/**
+ * Keeps locks in Redis or Valkey: one server, Sentinel or Cluster.
+ *
+ * @param target A URL, ioredis options, or a client. A client only lends its settings: the store
+ * opens connections of its own.
+ */
+export function redisStore(target: RedisTarget, options: RedisStoreOptions = {}): LockStore {
+  const { template, keyPrefix, urlOptions } = readTarget(target);
+  const settings = readSettings(options, urlOptions);
+  const layout = new Layout(keyPrefix + settings.prefix, isCluster(template));
+  return {
+    kind: 'redis',
+    capabilities: {
+      fifo: true,
+      fencing: true,
+      readLocks: true,
+      semaphores: true,
+      holdAtLeast: true,
+      sessionBound: false,
+    },
+    tokenOffset: settings.tokenOffset,
+    connect: (context) => new RedisConnection(template, { ...context, ...settings, layout }),
+  };
+}

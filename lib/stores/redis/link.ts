@@ -1,0 +1,166 @@
+import type { Redis } from 'ioredis';
+import { isLasting, isScriptMissing } from './faults.js';
+import type { Script } from './scripts.js';
+
+/** What a link's owner does with it. A rejection drops the connection, and a new one is opened. */
+export interface LinkDuties {
+  /** Runs on each new connection, before it counts as ready. */
+  greet(): Promise<void>;
+  /** Runs twice a second. Its traffic also exposes a connection that died in silence. */
+  probe(): Promise<void>;
+  changed(): void;
+}
+
+const TICK = 100;
+const TICKS_PER_PROBE = 5;
+
+/** How many ms of silence end a connection. Half the timeout leaves time to send again. */
+export const patienceFor = (timeout: number): number => Math.max(500, timeout / 2);
+
+/** ioredis must neither queue, resend nor reconnect: we have to know which socket a command took. */
+export const bareSettings = (patience: number) =>
+  ({
+    lazyConnect: true,
+    enableOfflineQueue: false,
+    enableReadyCheck: false,
+    enableAutoPipelining: false,
+    autoResendUnfulfilledCommands: false,
+    autoResubscribe: false,
+    retryStrategy: () => null,
+    reconnectOnError: null,
+    commandTimeout: undefined,
+    socketTimeout: undefined,
+    connectTimeout: 2 * patience,
+    disconnectTimeout: 0,
+    noDelay: true,
+    keyPrefix: '',
+    stringNumbers: false,
+    showFriendlyErrorStack: false,
+    disableClientInfo: true,
+    readOnly: false,
+    role: 'master',
+    failoverDetector: true,
+    sentinelRetryStrategy: () => null,
+    sentinelReconnectStrategy: () => 1000,
+    sentinelCommandTimeout: patience / 2,
+    // Only ioredis 6 knows these.
+    protocol: 2,
+    replyMapping: 'legacy',
+    maintNotifications: 'disabled',
+  }) as const;
+
+/** Keeps one connection open, and replaces it promptly when it breaks or falls silent. */
+export class Link {
+  readonly client: Redis;
+  state: 'opening' | 'ready' | 'down' | 'closed' = 'down';
+  /** Why the last connection ended. */
+  fault?: unknown;
+
+  private readonly scripts = new Set<Script>();
+  private readonly timer = setInterval(() => this.tick(), TICK);
+  /** Tells the outcome of an old connection's work from that of the current one. */
+  private life = 0;
+  private probing = false;
+  private bytesRead = 0;
+  // Time is counted in ticks, so that a blocked event loop is not taken for a silent server.
+  private ticks = 0;
+  private silentTicks = 0;
+  private reopenAt = 0;
+
+  constructor(
+    template: Redis,
+    private readonly patience: number,
+    private readonly duties: LinkDuties,
+  ) {
+    this.client = template.duplicate(bareSettings(patience));
+    this.client.on('error', (error) => this.drop(error));
+    this.client.on('end', () => {
+      if (this.client.status !== 'end') return;
+      this.drop(new Error('Redis closed the connection'));
+      this.reopenIfDue();
+    });
+    void this.open();
+  }
+
+  /** Sends the script's text only when this connection has not sent it yet. */
+  run(script: Script, key: string, ...args: string[]): Promise<unknown> {
+    if (this.scripts.has(script)) return this.client.evalsha(script.sha, 1, key, ...args);
+    this.scripts.add(script);
+    return this.client.eval(script.source, 1, key, ...args);
+  }
+
+  /** Learns from a command's error. */
+  note(error: unknown): void {
+    if (isScriptMissing(error)) this.scripts.clear();
+  }
+
+  drop(fault: unknown): void {
+    if (this.state === 'down' || this.state === 'closed') return;
+    const pause = isLasting(fault) ? TICKS_PER_PROBE : 1;
+    this.reopenAt = this.ticks + (this.state === 'ready' ? 0 : pause);
+    this.state = 'down';
+    this.fault = fault;
+    this.life++;
+    this.client.disconnect();
+    this.duties.changed();
+  }
+
+  close(): void {
+    this.state = 'closed';
+    this.life++;
+    clearInterval(this.timer);
+    this.client.disconnect();
+  }
+
+  private async open(): Promise<void> {
+    const life = ++this.life;
+    this.state = 'opening';
+    this.silentTicks = 0;
+    this.scripts.clear();
+    try {
+      await this.client.connect();
+      await this.duties.greet();
+    } catch (error) {
+      if (life === this.life) this.drop(error);
+    }
+    if (life !== this.life) return;
+    this.state = 'ready';
+    this.fault = undefined;
+    this.duties.changed();
+  }
+
+  private reopenIfDue(): void {
+    const isOver = this.state === 'down' && this.client.status === 'end';
+    if (isOver && this.ticks >= this.reopenAt) void this.open();
+  }
+
+  private tick(): void {
+    this.ticks++;
+    if (this.state === 'down') return this.reopenIfDue();
+    this.watchForSilence();
+    if (this.state === 'ready' && this.ticks % TICKS_PER_PROBE === 0) void this.probe();
+  }
+
+  private watchForSilence(): void {
+    const { status, stream, commandQueue } = this.client;
+    const connecting = status === 'connecting';
+    const bytesRead = connecting ? 0 : stream.bytesRead;
+    const isSilent = bytesRead === this.bytesRead && (connecting || commandQueue.length > 0);
+    this.bytesRead = bytesRead;
+    this.silentTicks = isSilent ? this.silentTicks + 1 : 0;
+    const limit = connecting ? 4 * this.patience : this.patience;
+    if (this.silentTicks * TICK >= limit) this.drop(new Error(`Redis was silent for ${limit} ms`));
+  }
+
+  private async probe(): Promise<void> {
+    if (this.probing) return;
+    const { life } = this;
+    this.probing = true;
+    try {
+      await this.duties.probe();
+    } catch (error) {
+      if (life === this.life) this.drop(error);
+    }
+    this.probing = false;
+  }
+}

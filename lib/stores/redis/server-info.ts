@@ -1,0 +1,48 @@
+import type { Redis } from 'ioredis';
+import { lua } from './lua.generated.js';
+
+/** The fields of INFO. */
+export type Info = Partial<Record<string, string>>;
+
+/** Replicas acknowledge every second, so one that is this many seconds behind is out of touch. */
+const SILENT_LAG = 3;
+
+export function parseInfo(text: string): Info {
+  const fields = [...text.matchAll(/^(\w+):(.*)$/gm)];
+  return Object.fromEntries(fields.map(([, name, value]) => [name, value])) as Info;
+}
+
+/** How many replicas follow the primary's writes, and how many are still copying its data. */
+export function countReplicas(info: Info): { present: number; syncing: number } {
+  const counts = { present: 0, syncing: 0 };
+  for (const [name, replica = ''] of Object.entries(info)) {
+    if (!/^slave\d+$/.test(name)) continue;
+    if (!replica.includes('state=online')) counts.syncing++;
+    else if (Number(/lag=(\d+)/.exec(replica)?.[1]) < SILENT_LAG) counts.present++;
+  }
+  return counts;
+}
+
+/** The least time in ms that the server can have been up. It counts in whole seconds of its clock. */
+export function leastUptime(info: Info): number {
+  const intoSecond = (Number(info.server_time_usec ?? 0) / 1000) % 1000;
+  return Math.max(0, (Number(info.uptime_in_seconds ?? 0) - 1) * 1000 + intoSecond);
+}
+
+/** Every command that the scripts run, with `?` for a key. */
+const SCRIPT_COMMANDS = [
+  ...['time', 'get ?', 'mget ?', 'set ? 0', 'del ?', 'unlink ?', 'type ?', 'strlen ?'],
+  ...['pttl ?', 'pexpire ? 0', 'pexpireat ? 0'],
+  ...['hget ? 0', 'hset ? 0 0', 'hdel ? 0', 'hincrby ? 0 0', 'hscan ? 0'],
+  ...['zadd ? 0 0', 'zrem ? 0', 'zscore ? 0', 'zcard ?'],
+  ...['zcount ? 0 0', 'zrange ? 0 0', 'zrangebyscore ? 0 0'],
+];
+
+/** A script that is denied a command stops halfway, so rights are checked before any runs. */
+export async function deniedCommands(
+  client: Redis,
+  name: string,
+  commands = SCRIPT_COMMANDS,
+): Promise<string[]> {
+  return (await client.eval(lua.rights, 0, name, ...commands)) as string[];
+}

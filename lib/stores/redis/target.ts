@@ -1,0 +1,46 @@
+import { Redis } from 'ioredis';
+import type { Cluster, RedisOptions } from 'ioredis';
+import { LockUsageError } from '../../engine/errors.js';
+import type { RedisStoreOptions } from './options.js';
+import { readUrl } from './url.js';
+
+export type RedisTarget = string | RedisOptions | Redis | Cluster;
+
+/** A client that is never used itself: connections are made by duplicating it. */
+export type Template = Redis | Cluster;
+
+export const isCluster = (template: Template): template is Cluster => template.isCluster;
+
+const isClient = (target: object): target is Template => 'duplicate' in target;
+
+export function readTarget(target: RedisTarget) {
+  const { template, urlOptions } = templateOf(target);
+  return { template, urlOptions, keyPrefix: String(template.options.keyPrefix ?? '') };
+}
+
+function templateOf(target: RedisTarget): { template: Template; urlOptions: RedisStoreOptions } {
+  if (typeof target === 'string' && target.trim()) return readUrl(target.trim());
+  if (typeof target !== 'object' || target === null || Array.isArray(target)) {
+    throw new LockUsageError(
+      'redisStore needs a URL such as redis://localhost:6379, ioredis options, or an ioredis client',
+    );
+  }
+  if (isClient(target)) {
+    if ('isCluster' in (target as object)) return { template: target, urlOptions: {} };
+    throw new LockUsageError('redisStore takes clients of ioredis only; pass a URL instead');
+  }
+  // ioredis would ignore these and connect to localhost, where the locks exclude no one.
+  for (const name of ['url', 'socket', 'nodes', 'client', 'prefix', 'replicas', 'restartGrace']) {
+    if (!(name in target)) continue;
+    throw new LockUsageError(
+      `"${name}" is not an ioredis option; call redisStore(url or client, storeOptions)`,
+    );
+  }
+  if (target.sentinels && !(target.sentinels.length > 0 && target.name)) {
+    throw new LockUsageError(
+      'Sentinel needs at least one of "sentinels", and the master\'s "name"',
+    );
+  }
+  const options = { ...target, lazyConnect: true } as Redis['options'];
+  return { template: new Redis(options as never), urlOptions: {} };
+}

@@ -1,0 +1,98 @@
+import { Redis } from 'ioredis';
+import { bareSettings, patienceFor } from './link.js';
+import { lua } from './lua.generated.js';
+import type { Setup } from './options.js';
+import type { Info } from './server-info.js';
+
+/** What a primary says of itself. */
+export interface Sighting {
+  readonly info: Info;
+  /** The start of its run id. */
+  readonly server: string;
+  readonly firstLook: boolean;
+  /** Counts of replicas. */
+  readonly present: number;
+  readonly syncing: number;
+  readonly expected: number;
+}
+
+/** Resolves whether the primary may go on with the replicas that it has now. */
+export type Witness = (primary: Redis, sighting: Sighting) => Promise<boolean>;
+
+/** No replicas at all is always in doubt: this process may have started after the loss. */
+const isComplete = ({ present, expected }: Sighting): boolean => present > 0 && present >= expected;
+
+/** With no one to ask, a loss is accepted after a delay. */
+export function delayWitness({ layout, replicaLossDelay }: Setup): Witness {
+  return async (primary, { info, server, firstLook, present, expected }) => {
+    // A primary starts a backlog for its first replica, or brings one along when it is promoted.
+    if (info.repl_backlog_active !== '1' && expected === 0) return true;
+    const lostUnseen = firstLook && info.second_repl_offset === '-1';
+    const assumed = Math.max(expected, lostUnseen ? 1 : 0);
+    const key = `${layout.prefix}~replicas`;
+    const needed = await primary.eval(
+      lua.replicas,
+      1,
+      key,
+      server,
+      present,
+      assumed,
+      replicaLossDelay,
+    );
+    return present >= (needed as number);
+  };
+}
+
+/** Only a majority of primaries can flag a node as failed, so the isolated side never sees that. */
+export const clusterWitness: Witness = async (primary, sighting) => {
+  if (isComplete(sighting) && !sighting.firstLook) return true;
+  const table = (await primary.call('CLUSTER', 'NODES')) as string;
+  const nodes = table.split('\n').map((line) => {
+    const [id, , flags = '', follows] = line.split(' ');
+    return { id, flags: flags.split(','), follows };
+  });
+  const self = nodes.find(({ flags }) => flags.includes('myself'));
+  const heirs = nodes.filter(
+    ({ follows, flags }) => follows === self?.id && !flags.includes('fail'),
+  );
+  return heirs.length <= sighting.present + sighting.syncing;
+};
+
+/** Half of the sentinels must vouch for the primary, and none may object. */
+export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness {
+  const patience = patienceFor(timeout);
+  const name = options.name ?? '';
+  const sentinels = options.sentinels ?? [];
+
+  async function vouches(address: (typeof sentinels)[number], server: string) {
+    const sentinel = new Redis({
+      ...bareSettings(patience),
+      port: 26379,
+      ...address,
+      username: options.sentinelUsername,
+      password: options.sentinelPassword,
+      tls: options.sentinelTLS,
+      connectTimeout: patience / 2,
+      commandTimeout: patience / 2,
+    }).on('error', () => undefined);
+    try {
+      await sentinel.connect();
+      const fields = (await sentinel.call('SENTINEL', 'MASTER', name)) as string[];
+      const field = (wanted: string) => fields[fields.indexOf(wanted, 2) + 1];
+      if (field('flags') !== 'master' || !field('runid')?.startsWith(server)) return false;
+      // This fails on a sentinel that is itself cut off from the others.
+      await sentinel.call('SENTINEL', 'CKQUORUM', name);
+      return true;
+    } catch {
+      return undefined;
+    } finally {
+      sentinel.disconnect();
+    }
+  }
+
+  return async (_, sighting) => {
+    if (isComplete(sighting)) return true;
+    const votes = await Promise.all(sentinels.map((address) => vouches(address, sighting.server)));
+    return !votes.includes(false) && 2 * votes.filter(Boolean).length >= votes.length;
+  };
+}
