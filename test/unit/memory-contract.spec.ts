@@ -3,4 +3,4 @@ import { describeStoreContract } from 'nestjs-distributed-lock/testing';
 
 const store = memoryStore();
 
-describeStoreContract('memory', { createStore: () => store });
+describeStoreContract('memory', { createStore: () => store, inProcess: true });

@@ -29,6 +29,8 @@ export interface StoreContractOptions {
   ttl?: Duration;
   /** How many cases run at once, each on keys of its own. Default 12. */
   concurrency?: number;
+  /** The store lives inside its one process, so its waiters need not prove that they are alive. */
+  inProcess?: boolean;
   /** Default: the global `describe`, `it`, `beforeAll` and `afterAll`. */
   runner?: TestRunner;
 }
@@ -42,6 +44,7 @@ export function describeStoreContract(name: string, options: StoreContractOption
     'createStore',
     'ttl',
     'concurrency',
+    'inProcess',
     'runner',
   ]);
   const { createStore, runner = globalRunner() } = options;
@@ -50,7 +53,7 @@ export function describeStoreContract(name: string, options: StoreContractOption
   const concurrency = wholeNumber('concurrency', options.concurrency ?? 12, 1);
 
   runner.describe(`${name} store contract`, () => {
-    const stage = new Stage(createStore);
+    const stage = new Stage(createStore, options.inProcess ?? false);
     const outcomes = new Map<Case, Promise<void>>();
     const upcoming = Object.values(TOPICS).flatMap((cases) => Object.values(cases));
 

@@ -14,7 +14,10 @@ export class Stage {
   probes!: readonly [Probe, Probe];
   private readonly opened: { close(): Promise<void> }[] = [];
 
-  constructor(private readonly createStore: StoreFactory) {}
+  constructor(
+    private readonly createStore: StoreFactory,
+    readonly inProcess: boolean,
+  ) {}
 
   async open(): Promise<void> {
     this.clients = await Promise.all([this.newClient(), this.newClient(), this.newClient()]);

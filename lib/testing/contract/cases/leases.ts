@@ -25,7 +25,7 @@ export const leases: Cases = {
     const expired = await hold(a, key, { ttl, renew: false });
     const next = await hold(b, key);
     assert.equal(expired.held, false);
-    await expired.release();
+    await assert.rejects(expired.release(), LOST);
     await isBusy(c, key);
     assert.equal(next.held, true);
     tokensGrow([expired, next]);

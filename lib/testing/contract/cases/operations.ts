@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { hostname } from 'node:os';
 import { Probe } from '../probe.js';
+import { LOST } from '../scene.js';
 import type { Cases } from '../scene.js';
 import { PATIENCE, sleep, times } from '../timing.js';
 
@@ -61,7 +62,7 @@ export const operations: Cases = {
     const waiter = await enqueue(b, key);
     assert.equal(await c.forceRelease(key), true);
     tokensGrow([evicted, await waiter.lock]);
-    await Promise.allSettled([evicted.release()]);
+    await assert.rejects(evicted.release(), LOST);
     await isBusy(c, key);
   },
 

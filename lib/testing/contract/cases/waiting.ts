@@ -26,7 +26,7 @@ export const waiting: Cases = {
     const holder = await hold(a, key);
     const doomed = await stage.newProbe();
     await times(5, () => doomed.isRefused(doomed.claim(key, { queue: true })));
-    await doomed.die();
+    await (stage.inProcess ? doomed.close() : doomed.die());
     await Promise.all([hold(b, key), sleep(100).then(() => holder.release())]);
   },
 
