@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { DistributedLock } from 'nestjs-distributed-lock';
+import { DistributedLock, shardOf } from 'nestjs-distributed-lock';
 import { StockRepository } from './stock.repository.js';
 
 const SEGMENTS = 4;
@@ -23,11 +23,12 @@ export class FlashSaleService {
 
   @DistributedLock({ key: 'sale:{sku}', shards: SEGMENTS, shardBy: '{buyerId}' })
   private async takeFromOwnSegment(sku: string, buyerId: string): Promise<boolean> {
-    return this.stock.takeOne();
+    return this.stock.takeOne(`sale:${sku}:${shardOf(buyerId, SEGMENTS)}`);
   }
 
+  /** A shard's key is `<key>:<n>`, so this takes the same locks as the method above. */
   @DistributedLock({ key: 'sale:{sku}:{segment}' })
   private async takeFromSegment(sku: string, segment: number): Promise<boolean> {
-    return this.stock.takeOne();
+    return this.stock.takeOne(`sale:${sku}:${segment}`);
   }
 }

@@ -22,7 +22,7 @@ export class OrderService {
   /** Safe to call alone. From `place` it re-enters the lock, with no request to the store. */
   @DistributedLock({ key: 'stock:{sku}' })
   async reserve(sku: string): Promise<boolean> {
-    return this.stock.takeOne();
+    return this.stock.takeOne(`stock:${sku}`);
   }
 
   /** The bug that the lock prevents: buyers who read the same count all get the same item. */

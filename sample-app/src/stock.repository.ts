@@ -12,13 +12,12 @@ export class StockRepository {
     @Inject(HAS_TOKENS) private readonly hasTokens: boolean,
   ) {}
 
-  /** Takes one item from the row that has the caller's lock's name. False when it is empty. */
-  async takeOne(): Promise<boolean> {
-    const lock = currentLock();
-    const left = await this.database.read(lock.key);
+  /** Takes one item, or resolves `false` when there is none. The caller holds the row's lock. */
+  async takeOne(row: string): Promise<boolean> {
+    const left = await this.database.read(row);
     if (left === 0) return false;
     // The token stops a holder that stalled past its lease from overwriting the next one's work.
-    await this.database.write(lock.key, left - 1, this.hasTokens ? lock.token : undefined);
+    await this.database.write(row, left - 1, this.hasTokens ? currentLock().token : undefined);
     return true;
   }
 }
