@@ -51,7 +51,10 @@ describe('a Prometheus that scrapes the sample app under load', () => {
   beforeAll(async () => {
     redis = await startRedis();
     app = startScript('sample-app/src/main.ts', [], { LOCK_STORE_URL: redis.url, PORT: '0' });
-    [url] = await until(() => /http:\/\/[\d.:]+/.exec(app.output.stdout), { timeout: 40_000 });
+    const printedUrl = () => /http:\/\/[\d.:]+/.exec(app.output.stdout)?.[0];
+    await until(() => printedUrl() ?? app.child.exitCode !== null, { timeout: 40_000 });
+    url = printedUrl();
+    if (!url) throw new Error(`The sample app did not start:\n${app.output.stderr}`);
     prometheus = await startPrometheus({
       targets: [Number(new URL(url).port)],
       ruleFiles: [ALERTS],
