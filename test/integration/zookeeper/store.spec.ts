@@ -166,7 +166,7 @@ describe('housekeeping', () => {
     await until(() => locks.acquire('live', { holdAtLeast: '1h' }));
     proxy.refuse();
     await client.create(`${prefix}/foreign`);
-    zk.service({ prefix, sessionTimeout: 400 });
+    await zk.service({ prefix, sessionTimeout: 400 }).ping();
     await until(async () => (await client.children(prefix)).join() === 'foreign,live');
   });
 
