@@ -30,6 +30,9 @@ const TTL = 2000;
 const STORE_TIMEOUT = 2000;
 const MINUTE = 60_000;
 
+/** Matches a request about the key. The SQL stores send keys in hex. */
+const naming = (key: string) => RegExp(`${key}|${Buffer.from(key).toString('hex')}`);
+
 /** Crashes, pauses and network faults, played out between real processes on a real server. */
 export function describeFaults<Server extends TestServer>(
   name: string,
@@ -138,7 +141,7 @@ export function describeFaults<Server extends TestServer>(
           const started = app.call('once', key);
           await started.entered();
           return started;
-        }, key);
+        }, naming(key));
         expect(await stage.locks.tryAcquire(key)).toBeNull();
         expect((await call.finish()).outcome).toBe('ok');
         await stage.vacated(key);
@@ -254,7 +257,7 @@ export function describeFaults<Server extends TestServer>(
           until(async () => !queue || (await stage.locks.inspect(key)).waiters.length >= count);
         const lock = await acquire(key);
         for (const app of apps) {
-          const request = app.proxy.holdBack(key, 'requests');
+          const request = app.proxy.holdBack(naming(key), 'requests');
           app.call('long', key);
           await request.caught;
           request.release();
@@ -274,4 +277,4 @@ export function describeFaults<Server extends TestServer>(
   });
 }
 
-type LosingReply = <T>(step: () => Promise<T>, request?: string) => Promise<T>;
+type LosingReply = <T>(step: () => Promise<T>, request?: RegExp) => Promise<T>;
