@@ -93,7 +93,7 @@ export class KeyState {
     const holder = this.holderOf(id);
     if (!holder) return false;
     holder.expires = this.now + ttl * MICROS;
-    holder.pin ??= pin;
+    holder.pin = pin ?? holder.pin;
     return (this.changed = true);
   }
 

@@ -16,6 +16,7 @@ import { WaitingRoom } from './waiting-room.js';
 
 /** How long the renewal of a handed-over lease waits for a release that makes it needless. */
 const BRIEF_HOLD = 20;
+const AMPLE_LEASE = 500;
 
 /** Keeps each key's holders and queue in the key's row. No claim occupies a connection. */
 export class LeaseConnection implements StoreConnection {
@@ -64,7 +65,7 @@ export class LeaseConnection implements StoreConnection {
     let joined = false;
     if (claim.queue) this.waiting.expect(id, key);
     return this.ledger.submit(key, {
-      holds: id,
+      claims: true,
       apply(state) {
         outcome = state.acquire(claim, pin);
         joined ||= outcome === 'joined';
@@ -82,15 +83,17 @@ export class LeaseConnection implements StoreConnection {
     });
   }
 
-  async renew({ id, key }: Claim, ttl: number): Promise<number> {
+  async renew({ id, key, tokenSpan }: Claim, ttl: number): Promise<number> {
     // Writes to a row take turns, so this one would delay the next hand-over of a busy key.
-    if ((this.handedOver.get(id) ?? 0) - performance.now() > 25 * BRIEF_HOLD) {
+    // A claim with spare tokens serves many callers, whose results wait for its renewals.
+    const timeLeft = (this.handedOver.get(id) ?? 0) - performance.now();
+    if (timeLeft > AMPLE_LEASE && tokenSpan === 1) {
       await sleep(BRIEF_HOLD);
       if (!this.handedOver.has(id)) return 0;
     }
+    this.handedOver.delete(id);
     let renewed = false;
     return this.ledger.submit(this.rowKey(key), {
-      holds: id,
       apply: (state) => (renewed = state.renew(id, ttl)),
       reply: () => (renewed ? ttl : 0),
     });
@@ -106,7 +109,6 @@ export class LeaseConnection implements StoreConnection {
     };
     forget();
     return this.ledger.submit(key, {
-      frees: linger > 0 ? undefined : id,
       apply: (state) => (held = state.release(id, linger) || held),
       // An acquire that was still on its way may have made the claim known again.
       reply: () => (forget(), held),

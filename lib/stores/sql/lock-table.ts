@@ -1,4 +1,4 @@
-import { Batcher } from '../batcher.js';
+import { batched } from './batching.js';
 import { isFault, SqlFault } from './database.js';
 import type { Database } from './database.js';
 import type { Dialect, RowChange } from './dialect.js';
@@ -21,12 +21,11 @@ export interface Row extends Reading {
 export const LONGEST_RESERVATION = 500;
 export const PAGE_SIZE = 500;
 
-const LIMITS = { inFlight: 2, size: 256 };
-
 /** Reads and writes rows in batches. Each is one statement, so no client can stall with rows locked. */
 export class LockTable {
-  private readonly reads = new Batcher((keys: string[]) => this.readAll(keys), LIMITS);
-  private readonly writes = new Batcher((changes: RowChange[]) => this.writeAll(changes), LIMITS);
+  readonly read = batched((keys: string[]) => this.readAll(keys));
+  /** Resolves `false` when the change may have lost to another; the row's version then tells. */
+  readonly write = batched((changes: RowChange[]) => this.writeAll(changes));
   private readonly select: string;
   private readonly isReserved: string;
   private creating?: Promise<unknown>;
@@ -43,15 +42,6 @@ export class LockTable {
       SELECT m.format, m.token_floor, ${clock}, ${dialect.hex('l.lock_key')}, l.version, l.state,
         CASE WHEN ${this.isReserved} THEN 1 ELSE 0 END
       FROM ${settings.tables.meta} m`;
-  }
-
-  read(key: string): Promise<Row> {
-    return this.reads.add(key);
-  }
-
-  /** Resolves `false` when the change may have lost to another; the row's version then tells. */
-  write(change: RowChange): Promise<boolean> {
-    return this.writes.add(change);
   }
 
   /** Asks the others to hold back their writes for some ms, unless someone else has. */

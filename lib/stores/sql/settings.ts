@@ -26,7 +26,7 @@ export interface Settings extends Required<Omit<SqlStoreOptions, 'table' | 'clea
   readonly cleanupAfter: number;
 }
 
-const NAMES = [
+export const OPTION_NAMES = [
   'prefix',
   'tokenOffset',
   'table',
@@ -34,7 +34,7 @@ const NAMES = [
   'createTables',
   'cleanupAfter',
   'poolSize',
-];
+] as const;
 
 /** @param givenPoolSize The size of the user's own pool, if the store runs on one. */
 export function readSettings(
@@ -42,7 +42,7 @@ export function readSettings(
   options: SqlStoreOptions,
   givenPoolSize?: number,
 ): Settings {
-  checkOptionNames(`${dialect.kind}Store`, options, NAMES);
+  checkOptionNames(`${dialect.kind}Store`, options, OPTION_NAMES);
   const { prefix = 'lock:' } = options;
   const isText = typeof prefix === 'string' && prefix.isWellFormed();
   if (!isText || Buffer.byteLength(prefix) > LONGEST_PREFIX) {

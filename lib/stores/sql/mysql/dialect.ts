@@ -1,11 +1,11 @@
-import type { Dialect, RowChange } from '../dialect.js';
+import type { Dialect } from '../dialect.js';
 import { FORMAT, LONGEST_KEY } from '../layout.js';
 import type { Tables } from '../layout.js';
-import { unlessContended } from '../lock-table.js';
+import { PAGE_SIZE } from '../lock-table.js';
 import { diagnoseMysql } from './diagnose.js';
 
-/** Record changed, duplicate key, lock wait timeout and deadlock. */
-const CONTENTION = [1020, 1062, 1205, 1213];
+/** Record changed, duplicate key, lock wait timeout, deadlock, and the subquery in `upsert`. */
+const CONTENTION = [1020, 1062, 1205, 1213, 1242];
 const NO_TABLE = 1146;
 /** Shutdown, and MariaDB's and MySQL's notices of an ended connection. */
 const DROPPED = [1053, 1927, 4031];
@@ -42,18 +42,24 @@ const CHANGES = `JSON_TABLE(?, '$[*]' COLUMNS (
   expires_at BIGINT PATH '$[4]',
   highest_floor BIGINT PATH '$[5]')) c`;
 
-// A scan, which the optimizer likes for small tables, would lock every row.
-const BY_KEY = 'l FORCE INDEX (PRIMARY)';
-
-const insert = ({ locks, meta }: Tables) => `
-  INSERT INTO ${locks} (lock_key, version, state, expires_at)
-  SELECT UNHEX(c.hex_key), c.version, c.state, c.expires_at FROM ${CHANGES}
-  WHERE c.highest_floor >= (SELECT token_floor FROM ${meta} WHERE id = 1)`;
-
-const update = ({ locks }: Tables) => `
-  UPDATE ${CHANGES} STRAIGHT_JOIN ${locks} ${BY_KEY} ON l.lock_key = UNHEX(c.hex_key)
-  SET l.version = c.version, l.state = c.state, l.expires_at = c.expires_at, l.reserved_until = 0
-  WHERE l.version = c.expected`;
+/**
+ * Counts 1 for a row that it adds, and 2 for one that it replaces. A row that it leaves alone may
+ * count 1 too, so where one was to be added, it fails instead, on a subquery with two rows.
+ */
+const upsert = ({ locks, meta }: Tables) => {
+  const replace = (column: string, value: string) =>
+    `${column} = IF(${locks}.version = c.expected, ${value}, ${locks}.${column})`;
+  return `
+    INSERT INTO ${locks} (lock_key, version, state, expires_at)
+    SELECT UNHEX(c.hex_key), c.version, c.state, c.expires_at FROM ${CHANGES}
+    WHERE c.highest_floor >= (SELECT token_floor FROM ${meta} WHERE id = 1)
+    ON DUPLICATE KEY UPDATE ${replace('state', 'c.state')},
+      ${replace('expires_at', 'c.expires_at')}, ${replace('reserved_until', '0')},
+      version = CASE c.expected
+        WHEN ${locks}.version THEN c.version
+        WHEN '' THEN (SELECT 1 UNION ALL SELECT 2)
+        ELSE ${locks}.version END`;
+};
 
 export const mysql: Dialect = {
   kind: 'mysql',
@@ -61,7 +67,7 @@ export const mysql: Dialect = {
   clock: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",
   hex: (column) => `LOWER(HEX(${column}))`,
   joinKeys: (locks) =>
-    `JOIN ${KEYS} LEFT JOIN ${locks} ${BY_KEY} ON l.lock_key = UNHEX(k.hex_key) WHERE m.id = 1`,
+    `JOIN ${KEYS} LEFT JOIN ${locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(k.hex_key) WHERE m.id = 1`,
   keyList: (keys) => JSON.stringify(keys),
   ddl,
   diagnose: diagnoseMysql,
@@ -70,28 +76,21 @@ export const mysql: Dialect = {
     for (const statement of ddl(tables)) await link.query(statement);
   },
 
-  /** An upsert's count cannot tell a new row from an unchanged one, so the two go separately. */
   async write(database, tables, changes) {
-    const send = async (sql: string, part: RowChange[]) => {
-      if (part.length === 0) return [];
-      const records = part.map(({ key, expected, version, state, expiresAt, highestFloor }) => {
-        return [key, expected, version, state, expiresAt, highestFloor];
-      });
-      const result = await unlessContended(database.query(sql, [JSON.stringify(records)]));
-      return result?.affected === part.length ? part.map(({ key }) => key) : [];
-    };
-    const created = changes.filter(({ expected }) => expected === '');
-    const replaced = changes.filter(({ expected }) => expected !== '');
-    return (
-      await Promise.all([send(insert(tables), created), send(update(tables), replaced)])
-    ).flat();
+    const records = changes.map(({ key, expected, version, state, expiresAt, highestFloor }) => {
+      return [key, expected, version, state, expiresAt, highestFloor];
+    });
+    const { affected } = await database.query(upsert(tables), [JSON.stringify(records)]);
+    const ifAllWon = changes.reduce((sum, { expected }) => sum + (expected === '' ? 1 : 2), 0);
+    return affected === ifAllWon ? changes.map(({ key }) => key) : [];
   },
 
+  // Only a limit lets this pass under sql_safe_updates, whatever plan the optimizer picks.
   remove: (database, { locks }, keys, cutoff) =>
     database.query(
-      `DELETE l FROM ${KEYS} STRAIGHT_JOIN ${locks} ${BY_KEY} ON l.lock_key = UNHEX(k.hex_key)
-      WHERE l.expires_at < ?`,
-      [mysql.keyList(keys), cutoff],
+      `DELETE FROM ${locks} WHERE lock_key BETWEEN UNHEX(?) AND UNHEX(?) AND expires_at < ?
+      ORDER BY lock_key LIMIT ${PAGE_SIZE}`,
+      [keys[0], keys.at(-1), cutoff],
     ),
 
   classify(error) {

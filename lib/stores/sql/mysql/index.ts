@@ -7,7 +7,7 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { checkUrl } from '../target.js';
+import { checkUrl } from '../url.js';
 import { mysql } from './dialect.js';
 import { MysqlDriver } from './driver.js';
 

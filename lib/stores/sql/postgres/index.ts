@@ -6,7 +6,7 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { checkUrl } from '../target.js';
+import { checkUrl } from '../url.js';
 import { postgres } from './dialect.js';
 import { PostgresDriver } from './driver.js';
 

@@ -1,4 +1,4 @@
-import { Batcher } from '../../batcher.js';
+import { batched } from '../batching.js';
 import { isFault, SqlFault } from '../database.js';
 import type { Database } from '../database.js';
 import type { Dialect, Link } from '../dialect.js';
@@ -11,10 +11,7 @@ import { unlessContended } from '../lock-table.js';
  * connection ends, which is how the others can tell at once that the process is gone.
  */
 export class PinTable {
-  private readonly probes = new Batcher((pins: string[]) => this.probeAll(pins), {
-    inFlight: 1,
-    size: 1000,
-  });
+  private readonly probe = batched((pins: string[]) => this.probeAll(pins));
   private readonly select: string;
   private readonly delete: string;
   private lastPin = 0;
@@ -51,7 +48,7 @@ export class PinTable {
   dropCrashed(state: KeyState): Promise<void> | undefined {
     const pinned = state.holders.filter(({ pin, session }) => pin && session !== this.session);
     if (pinned.length === 0) return undefined;
-    return Promise.all(pinned.map(({ pin }) => this.probes.add(pin as string))).then((locked) => {
+    return Promise.all(pinned.map(({ pin }) => this.probe(pin as string))).then((locked) => {
       const crashed = new Set(pinned.filter((_, index) => !locked[index]));
       state.overlook((holder) => crashed.has(holder));
     });

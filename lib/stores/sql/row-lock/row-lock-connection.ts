@@ -47,7 +47,8 @@ export class RowLockConnection implements StoreConnection {
       const pin = this.pinOf.get(id) ?? this.join(id);
       const name = await pin.name;
       if (this.wanted.has(id)) answer = await this.leases.acquire(claim, name);
-      if (this.wanted.has(id) && !this.pins.has(pin) && this.pinOf.get(id) === pin) {
+      if (this.pinOf.get(id) === pin && !this.pins.has(pin)) {
+        this.leave(id);
         throw new SqlFault('dropped', 'The connection with the row lock was lost');
       }
     }

@@ -1,0 +1,5 @@
+import type { StoreUrlReader } from '../../store-from-url.js';
+import { splitUrl } from '../url.js';
+import { postgresStore } from './index.js';
+
+export const fromUrl: StoreUrlReader = (url) => postgresStore(...splitUrl(url));
