@@ -6,6 +6,7 @@ import type { Server } from './options.js';
 interface ConnectionManager {
   socket: Socket;
   zxid: Buffer;
+  pendingBuffer: Buffer | null;
   connectTimeoutHandler: NodeJS.Timeout;
   connect(): void;
   findNextServer(use: (server: Server) => void): void;
@@ -24,18 +25,30 @@ export interface Wire {
  */
 export function connectOnce(client: Client, server: Server): Wire {
   const manager = (client as unknown as { connectionManager: ConnectionManager }).connectionManager;
-  const receive = manager.onSocketData.bind(manager);
-  manager.onSocketData = (chunk) => {
-    try {
-      receive(chunk);
-    } catch (error) {
-      // An error code newer than the client would otherwise end the process.
-      manager.socket.destroy(error as Error);
-    }
-  };
+  guardReceiving(manager);
   manager.findNextServer = (use) => use(server);
   manager.connect();
   manager.connect = () => undefined;
   clearTimeout(manager.connectTimeoutHandler);
   return { socket: manager.socket, lastZxid: () => manager.zxid };
+}
+
+function guardReceiving(manager: ConnectionManager): void {
+  const receive = manager.onSocketData.bind(manager);
+  const unread: Buffer[] = [];
+  manager.onSocketData = (chunk) => {
+    // It calls itself with nothing for each further reply of a chunk, copying the rest each time.
+    // A burst of replies would overflow the stack, so we loop instead.
+    if (chunk.length === 0) {
+      unread.push(manager.pendingBuffer as Buffer);
+      manager.pendingBuffer = null;
+      return;
+    }
+    try {
+      for (let next: Buffer | undefined = chunk; next; next = unread.pop()) receive(next);
+    } catch (error) {
+      // An error code newer than the client would otherwise end the process.
+      manager.socket.destroy(error as Error);
+    }
+  };
 }

@@ -14,8 +14,7 @@ export async function diagnose(tree: Tree, settings: Settings): Promise<Finding[
 async function checkRights(tree: Tree): Promise<Finding> {
   const root = tree.root || '/';
   try {
-    if (tree.root)
-      await tree.session.current.read(root).then((node) => node ?? tree.makePath(root));
+    if (!(await tree.session.current.read(root))) await tree.makePath(root);
     await tree.serverTime();
     await tree.directoryNames();
     return { severity: 'ok', message: `Nodes can be made, read, changed and deleted in ${root}` };
