@@ -35,7 +35,7 @@ export function* workerFaults(
     yield {
       fault: order[(2 * worker + turn) % order.length]!,
       after: random.between(0.2 * lease, 1.2 * lease),
-      ms: isLong ? random.between(1.2 * lease, 1.5 * lease) : random.between(50, 0.8 * lease),
+      ms: isLong ? random.between(1.3 * lease, 1.8 * lease) : random.between(50, 0.8 * lease),
     };
   }
 }

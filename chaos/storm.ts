@@ -14,6 +14,7 @@ export class Storm {
   #hasFailed = false;
 
   constructor(
+    private readonly workers: number,
     private readonly isOver: () => boolean,
     private readonly record: Recorder,
   ) {}
@@ -28,7 +29,10 @@ export class Storm {
   async workerLane(slot: WorkerSlot, faults: Iterable<WorkerFault>): Promise<void> {
     for (const fault of faults) {
       if (!(await this.#calm(fault.after))) return;
-      while (this.#sparesWorkers) if (!(await this.#calm(20))) return;
+      // A paused holder shows nothing unless some healthy worker is there to take its key.
+      while (this.#sparesWorkers || this.#runningWorkerFaults >= this.workers - 1) {
+        if (!(await this.#calm(20))) return;
+      }
       this.#runningWorkerFaults++;
       await slot.inflict(fault).finally(() => this.#runningWorkerFaults--);
     }

@@ -1,5 +1,5 @@
 import { type ChildProcess, fork, type Serializable } from 'node:child_process';
-import { resolve } from 'node:path';
+import { bundle } from './bundle.js';
 import { tieToThisProcess } from './cleanup.js';
 import { type Address, FaultProxy } from './proxy.js';
 import { deferred, until } from './until.js';
@@ -36,13 +36,12 @@ export class Child<Command extends Serializable, Report> {
       this.#route(port).promise.finally(() => this.#routes.delete(port)),
     );
     const setup: ChildSetup<unknown> = { proxyPort: this.proxy.port, settings };
-    const child = fork(resolve(file), {
-      execArgv: ['--import', 'tsx'],
+    const child = fork(await bundle(file), {
+      execArgv: [],
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       env: {
         ...process.env,
         ...env,
-        TSX_TSCONFIG_PATH: resolve('test/support/tsconfig.json'),
         // Not an argument, since a store URL may hold a password.
         CHILD_SETUP: JSON.stringify(setup),
       },

@@ -77,6 +77,10 @@ export class AppProcess extends Child<AppCommand, AppReport> {
     };
   }
 
+  finishAll(): void {
+    this.#calls.forEach(({ settled }, id) => settled ?? this.send({ type: 'finish', id }));
+  }
+
   /** Locks the key if it is free, unlocks it, and gives the outcome. */
   async tryKey(key: string): Promise<string> {
     return (await this.call('once', key).finish()).outcome;

@@ -67,6 +67,7 @@ export class Stage {
     for (const app of this.#apps) {
       app.thaw();
       app.proxy.heal();
+      app.finishAll();
       app.send({ type: 'skew', ms: 0 });
     }
   }
