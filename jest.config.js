@@ -22,7 +22,7 @@ const project = (name) => ({
   testMatch: ['**/*.spec.ts'],
   transform: { '\\.[jt]s$': ['@swc/jest', swc] },
   // Nest 12 ships only ES modules, which jest cannot load on Node 20.
-  transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+  transformIgnorePatterns: ['/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/)'],
   moduleNameMapper: { ...Object.fromEntries(entryPoints), '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'] },
 });
 

@@ -9,6 +9,7 @@ import { createLockService } from './create-lock-service.js';
 import type { LockModuleOptions } from './create-lock-service.js';
 import { bindFactories, bindProviders } from './decorator/binding.js';
 import { LockInterceptor } from './decorator/lock.interceptor.js';
+import { startingApps } from './decorator/wrapper.js';
 import { LockService } from './lock.service.js';
 import { LockMetricsAspect } from './observe/metrics.aspect.js';
 import { RetryAfterInterceptor } from './retry-after.interceptor.js';
@@ -43,24 +44,25 @@ export class LockModule
   extends ConfigurableModuleClass
   implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown
 {
+  private readonly bind: () => void;
+
   constructor(
     @Inject(LockService) private readonly locks: LockService,
-    @Inject(LockInterceptor) private readonly interceptor: LockInterceptor,
-    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(LockInterceptor) interceptor: LockInterceptor,
+    @Inject(ModulesContainer) modules: ModulesContainer,
   ) {
     super();
+    this.bind = () => bindProviders(modules, interceptor);
     // Now, because the router picks up controllers' methods before any `onModuleInit`.
-    bindProviders(modules, interceptor);
+    this.bind();
     bindFactories(modules, interceptor);
-    // Other modules may take locks in their hooks, so this one starts first and closes last.
-    for (const module of modules.values()) {
-      if (module.metatype === LockModule) module.distance = Infinity;
-    }
+    startingApps.add(this.bind);
   }
 
   onModuleInit(): void {
     // Again, for async factories that were under way during the constructor.
-    bindProviders(this.modules, this.interceptor);
+    this.bind();
+    startingApps.delete(this.bind);
     this.locks.engine.connect();
   }
 
@@ -70,6 +72,7 @@ export class LockModule
 
   /** Runs after HTTP has closed, so requests in flight could still take their locks. */
   onApplicationShutdown(): Promise<void> {
+    startingApps.delete(this.bind);
     return this.locks.close();
   }
 }

@@ -47,7 +47,7 @@ export class LockService {
     key: LockKey,
     work: Work<T>,
     options: AcquireOptions & { onBusy?: 'throw' | 'skip' | BusyHandler<Busy> },
-  ): Promise<Awaited<T | Busy>>;
+  ): Promise<Awaited<T> | Awaited<NoInfer<Busy>>>;
   withLock(key: LockKey, work: Work<unknown>, options?: LockOptions): Promise<unknown> {
     try {
       checkCallback('withLock', work);

@@ -40,6 +40,19 @@ type Check<Result, Busy> = [Busy] extends [Result]
       : Refusal<'return the Observable itself, and set observable: true'>
   : Refusal<'the return type must admit the result of onBusy'>;
 
+/** Any value, spelt out so that `() => 'busy'` is inferred as that literal and not as `string`. */
+type Literal =
+  | ''
+  | (string & {})
+  | 0
+  | (number & {})
+  | boolean
+  | bigint
+  | null
+  | void
+  | object
+  | { [key: string]: Literal };
+
 type ObservableDecorator = <Locked extends Returning<Observable<unknown>>>(
   target: object,
   property: string | symbol,
@@ -52,9 +65,12 @@ type PromiseOptions = Omit<DistributedLockOptions, 'onBusy'> & { observable?: fa
 export function DistributedLock(
   options: PromiseOptions & { onBusy?: 'throw' },
 ): PromiseDecorator<never>;
-export function DistributedLock<Busy = undefined>(
-  options: PromiseOptions & { onBusy: 'skip' | FromArguments<Busy> },
-): PromiseDecorator<Awaited<Busy>>;
+export function DistributedLock(
+  options: PromiseOptions & { onBusy: 'skip' },
+): PromiseDecorator<undefined>;
+export function DistributedLock<Supply extends FromArguments<Literal | Promise<Literal>>>(
+  options: PromiseOptions & { onBusy: Supply },
+): PromiseDecorator<Awaited<ReturnType<Supply>>>;
 export function DistributedLock(
   options: DistributedLockOptions & { observable: true },
 ): ObservableDecorator;

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { isPromise } from 'node:util/types';
-import { EMPTY, Observable, defer, isObservable, mergeAll, of } from 'rxjs';
+import { EMPTY, Observable, defer, fromEvent, isObservable, mergeAll, of, takeUntil } from 'rxjs';
 import type { ObservableInput } from 'rxjs';
 import type { Call } from '../engine/call.js';
 import type { LockEngine } from '../engine/engine.js';
@@ -20,30 +20,23 @@ export function lockObservable(engine: LockEngine, stream: LockedStream): Observ
     // The subscriber's code is not the holder's, so it must not re-enter.
     const next = AsyncResource.bind((value: unknown) => subscriber.next(value));
 
-    const relay = (lock: LockHandle) =>
-      new Promise<Observable<never>>((resolve, reject) => {
-        if (signal.aborted) return resolve(EMPTY);
-        const leave = (): void => {
-          (lock as Handle).abort(signal.reason);
-          resolve(EMPTY);
-        };
-        const end = (settle: () => void): void => {
-          signal.removeEventListener('abort', leave);
-          settle();
-        };
-        signal.addEventListener('abort', leave);
-        subscriber.add(
-          streamOf(stream.source).subscribe({
-            next,
-            error: (error) => end(() => reject(error)),
-            complete: () => end(() => resolve(EMPTY)),
-          }),
-        );
-      });
+    const forward = async (lock: LockHandle): Promise<typeof EMPTY> => {
+      const abort = () => (lock as Handle).abort(signal.reason);
+      signal.addEventListener('abort', abort);
+      try {
+        if (signal.aborted) return EMPTY;
+        // An endless stream would otherwise run on unlocked after a loss, and never say so.
+        const values = streamOf(stream.source).pipe(takeUntil(fromEvent(lock.signal, 'abort')));
+        await values.forEach(next);
+        return EMPTY;
+      } finally {
+        signal.removeEventListener('abort', abort);
+      }
+    };
 
     // What follows the lock: nothing after the work, or the stream that `onBusy` supplies.
     const rest = streamOf(async () => {
-      const outcome = await engine.run(stream.createCall(signal), relay, stream.onBusy);
+      const outcome = await engine.run(stream.createCall(signal), forward, stream.onBusy);
       return outcome === undefined ? EMPTY : outcome;
     });
     subscriber.add(() => unsubscribed.abort());

@@ -10,6 +10,9 @@ export interface Bound {
   [INTERCEPTOR]?: LockInterceptor;
 }
 
+/** Each binds its own app's providers. Other modules' hooks may call one before ours has run. */
+export const startingApps = new Set<() => void>();
+
 /** The locks of a method, innermost first, and the function that applies them all outermost. */
 interface Wrapping {
   readonly locks: LockedMethod[];
@@ -57,8 +60,7 @@ export function hoistLocks(prototype: object | null): LockedMethod[] {
 function wrap(method: Method, locked: LockedMethod): Method {
   function wrapper(this: unknown, ...args: unknown[]): unknown {
     try {
-      const interceptor = (this as Bound | undefined)?.[INTERCEPTOR];
-      if (!interceptor) throw unboundError(locked);
+      const interceptor = interceptorOf(this) ?? bindLate(this, locked);
       return interceptor.intercept(locked, method, this, args);
     } catch (error) {
       return locked.options.observable ? throwError(() => error) : Promise.reject(error);
@@ -75,8 +77,15 @@ function wrap(method: Method, locked: LockedMethod): Method {
   return wrapper;
 }
 
-function unboundError({ name }: LockedMethod): LockUsageError {
-  return new LockUsageError(
+function interceptorOf(instance: unknown): LockInterceptor | undefined {
+  return (instance as Bound | undefined)?.[INTERCEPTOR];
+}
+
+function bindLate(instance: unknown, { name }: LockedMethod): LockInterceptor {
+  for (const bindProviders of startingApps) bindProviders();
+  const interceptor = interceptorOf(instance);
+  if (interceptor) return interceptor;
+  throw new LockUsageError(
     `${name} has @DistributedLock, but was called on an object that no app has set up. ` +
       'Let Nest create it and call it after its constructor, with its `this`; ' +
       'or pass one made with `new` to bindLocks(instance, lockService)',

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { Acquirer } from './acquirer.js';
 import { Call } from './call.js';
 import type { Election } from './election.js';
@@ -41,6 +42,11 @@ export class LockEngine {
     this.acquirer = new Acquirer(settings, this.events);
     this.shutdown = new Shutdown(this, this.acquirer, settings.shutdownTimeout);
     this.defaultPlan = this.plan('withLock', {});
+  }
+
+  /** Logging a service must not print the stores' credentials, which are reachable from here. */
+  [inspect.custom](): string {
+    return '[LockEngine]';
   }
 
   /** Opens the connections ahead of the first lock. It waits for none of them. */

@@ -57,7 +57,7 @@ function identifyingText(value: unknown): string | undefined {
 
 function describe(value: unknown): string {
   if (value === '') return 'an empty string';
-  if (value === undefined || value === null || Number.isNaN(value)) return String(value as null);
+  if (value === undefined || value === null || Number.isNaN(value)) return String(value);
   if (Array.isArray(value)) return 'an array';
   if (isDate(value)) return Number.isNaN(value.getTime()) ? 'an invalid Date' : 'a Date';
   return typeof value === 'object' ? 'an object without its own toString' : `a ${typeof value}`;

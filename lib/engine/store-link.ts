@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { POLL_INTERVAL } from '../stores/store.js';
 import type { Claim, Grant, LockStore, StoreConnection, StoreListener } from '../stores/store.js';
 import { Breaker } from './breaker.js';
 import { detach } from './context.js';
@@ -11,6 +10,7 @@ import { maskKey } from './key-mask.js';
 import { Lines } from './lines.js';
 import { LocalHolders } from './local-holders.js';
 import type { Relay } from './relay.js';
+import { Release } from './release.js';
 import { alarm } from './scheduler.js';
 import type { Scheduler } from './scheduler.js';
 
@@ -27,15 +27,14 @@ export interface Claimant {
 export interface Request<T> {
   /** The key that must be kept out of error messages. */
   readonly key?: string;
+  /** The breaker does not hear of releases: a store may take them while it refuses all else. */
+  readonly isRelease?: boolean;
   send(connection: StoreConnection): Promise<T>;
   onReply(reply: T): void;
   onFault(fault: Error): void;
   /** The request settled after its deadline, so it may have had its effect after all. */
   onLate?(): void;
 }
-
-/** An unconfirmed release is sent again for at least this long. */
-const RELEASE_PATIENCE = 60_000;
 
 /** One app's use of one store: every request passes through here, and gets a deadline. */
 export class StoreLink {
@@ -48,8 +47,8 @@ export class StoreLink {
   readonly timeout: number;
   /** Releases on their first try, which closing waits for. */
   releasing = 0;
+  closed = false;
   private connection: StoreConnection | undefined;
-  private closed = false;
   private lastClaimId = 0;
 
   constructor(
@@ -105,7 +104,7 @@ export class StoreLink {
     try {
       request.send(this.connection ?? this.connect()).then((reply) => {
         if (!scheduler.cancel(deadline)) return request.onLate?.();
-        this.breaker?.recordSuccess();
+        if (!request.isRelease) this.breaker?.recordSuccess();
         request.onReply(reply);
       }, onError);
     } catch (error) {
@@ -124,26 +123,7 @@ export class StoreLink {
   release(claim: Claim, keepUntil = 0): Promise<boolean> {
     this.claimants.delete(claim.id);
     if (this.closed) return Promise.resolve(true);
-    this.releasing++;
-    return new Promise((resolve) => {
-      this.request({
-        key: claim.key,
-        send: (connection) => connection.release(claim, lingerUntil(keepUntil)),
-        onReply: (held) => {
-          this.releasing--;
-          // A store without a queue tells no waiter, but those in this process need not poll.
-          if (!this.store.capabilities.fifo && held) this.lines.poll(claim.key);
-          resolve(held);
-        },
-        onFault: () => {
-          this.releasing--;
-          const { sessionBound } = this.store.capabilities;
-          const patience = sessionBound ? Infinity : Math.max(claim.ttl, RELEASE_PATIENCE);
-          this.releaseLater(claim, keepUntil, performance.now() + patience);
-          resolve(true);
-        },
-      });
-    });
+    return new Promise((resolve) => this.request(new Release(this, claim, keepUntil, resolve)));
   }
 
   async close(): Promise<void> {
@@ -165,19 +145,9 @@ export class StoreLink {
   private fail(request: Request<unknown>, error: unknown): void {
     if (error instanceof LockUsageError) return request.onFault(error);
     const fault = this.sanitize(error, request.key);
-    this.breaker?.recordFault(fault);
+    if (!request.isRelease) this.breaker?.recordFault(fault);
     this.events.emit('storeError', this.name, fault);
     request.onFault(fault);
-  }
-
-  private releaseLater(claim: Claim, keepUntil: number, giveUpAt: number): void {
-    const retry = (): void => {
-      if (this.closed || performance.now() > giveUpAt) return;
-      this.ask((connection) => connection.release(claim, lingerUntil(keepUntil)), claim.key).catch(
-        () => this.releaseLater(claim, keepUntil, giveUpAt),
-      );
-    };
-    setTimeout(retry, POLL_INTERVAL / 2).unref();
   }
 
   private warn(message: string): void {
@@ -194,8 +164,4 @@ export class StoreLink {
       warn: (message) => this.warn(message),
     };
   }
-}
-
-function lingerUntil(keepUntil: number): number {
-  return keepUntil === 0 ? 0 : Math.max(0, Math.ceil(keepUntil - performance.now()));
 }

@@ -1,0 +1,197 @@
+import { inspect } from 'node:util';
+import { LockLostError, LockStoreError, LockUsageError } from 'nestjs-distributed-lock';
+import { blockEventLoop, caught, faultyStore, gate, sleep, startLocks } from '../fixtures.js';
+
+describe('a lease, on fake time', () => {
+  beforeEach(() => jest.useFakeTimers());
+  afterEach(() => jest.useRealTimers());
+  const advance = (ms) => jest.advanceTimersByTimeAsync(ms);
+  const renewals = (store) => store.requests.filter((name) => name === 'renew').length;
+
+  it('is renewed every third of its ttl, and never after release', async () => {
+    const store = faultyStore();
+    const handle = await startLocks({ store }).acquire('k', { ttl: '9s' });
+    await advance(30_500);
+    expect([handle.held, renewals(store)]).toEqual([true, 10]);
+    await handle.release();
+    await advance(30_000);
+    expect(renewals(store)).toBe(10);
+  });
+
+  it.each([
+    { ttl: 1000, renew: false },
+    { ttl: 300, maxHold: 1000 },
+  ])('ends with %j', async (options) => {
+    const locks = startLocks();
+    const handle = await locks.acquire('k', options);
+    await advance(950);
+    expect(handle.signal.aborted).toBe(false);
+    await advance(60);
+    expect(handle.signal.reason).toBeInstanceOf(LockLostError);
+    await advance(300);
+    expect(await locks.tryAcquire('k')).not.toBeNull();
+    expect(await caught(handle.release())).toBeInstanceOf(LockLostError);
+  });
+
+  it('renews a fixed lease only up to its end when the store gives less', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) => send().then((grant) => ({ ...grant, ttl: 300 }));
+    store.faults.renew = (send) => send().then((given) => Math.min(given, 300));
+    const handle = await startLocks({ store }).acquire('k', { ttl: 1000, renew: false });
+    await advance(950);
+    expect(handle.held).toBe(true);
+    await advance(60);
+    expect(handle.held).toBe(false);
+  });
+
+  it('extends and shortens', async () => {
+    const locks = startLocks();
+    const handle = await locks.acquire('k', { ttl: 1000, renew: false });
+    await handle.extend('10s');
+    await advance(9000);
+    expect(handle.held).toBe(true);
+    await handle.extend(100);
+    await advance(100);
+    expect(await caught(handle.extend(100))).toBeInstanceOf(LockLostError);
+  });
+
+  it('retries a failed renewal, and is lost before the store would free it', async () => {
+    const store = faultyStore();
+    const handle = await startLocks({ store }).acquire('k', { ttl: 3000 });
+    store.fail('renew');
+    await advance(2500);
+    store.faults = {};
+    await advance(1000);
+    expect(handle.held).toBe(true);
+
+    store.fail('renew');
+    const [{ timeLeft }] = (await startLocks({ store }).inspect('k')).holders;
+    await advance(timeLeft - 5);
+    expect(handle.signal.aborted).toBe(true);
+  });
+
+  it('counts from the request, not from the reply', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) =>
+      send().then((grant) => new Promise((resolve) => setTimeout(resolve, 800, grant)));
+    const acquiring = startLocks({ store }).acquire('k', { ttl: 1000, renew: false });
+    await advance(800);
+    const handle = await acquiring;
+    await advance(200);
+    expect(handle.held).toBe(false);
+  });
+
+  it('succeeds when the release fails, and releases in the background', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    store.fail('release');
+    expect(await locks.withLock('k', () => 'done')).toBe('done');
+    await advance(600);
+    store.faults = {};
+    await advance(300);
+    expect((await locks.inspect('k')).holders).toEqual([]);
+  });
+
+  it('releases a grant that arrives after the caller gave up', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const { open, opened } = gate();
+    store.faults.acquire = (send) => opened.then(send);
+    const failure = caught(locks.acquire('k'));
+    await advance(2010);
+    expect(await failure).toBeInstanceOf(LockStoreError);
+    open();
+    await advance(1);
+    expect((await locks.inspect('k')).holders).toEqual([]);
+  });
+
+  it('does not count the time for which the store delays grants as waiting', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) =>
+      performance.now() < 3000 ? Promise.resolve({ status: 'later', retryIn: 700 }) : send();
+    const call = startLocks({ store }).withLock('k', () => 'done', { wait: 0 });
+    await advance(4000);
+    expect(await call).toBe('done');
+  });
+
+  it('lets a waiter ride out an outage, and blames the store if it lasts', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const handle = await locks.acquire('k');
+    const hasty = caught(locks.acquire('k', { wait: '2s' }));
+    const patient = locks.withLock('k', () => 'done', { wait: '10s' });
+    await advance(10);
+    store.fail('acquire');
+    await advance(4000);
+    expect(await hasty).toBeInstanceOf(LockStoreError);
+    store.faults = {};
+    await handle.release();
+    expect(await patient).toBe('done');
+  });
+
+  it('polls once for all the waiters on a key', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const handle = await locks.acquire('k');
+    const calls = Array.from({ length: 100 }, (_, n) => locks.withLock('k', () => n));
+    await advance(2100);
+    expect(store.requests).toHaveLength(1 + 100 + 4);
+    await handle.release();
+    expect(await Promise.all(calls)).toHaveLength(100);
+  });
+
+  it('ignores a hand-over that has lapsed', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    await locks.acquire('k');
+    const waiting = caught(locks.acquire('k'));
+    await advance(3000);
+    store.contexts[0].listener.granted(2, { status: 'granted', token: 1, ttl: 2000 }, 0);
+    await advance(2010);
+    expect((await waiting).code).toBe('LOCK_BUSY');
+  });
+});
+
+describe('a lease, on real time', () => {
+  it('is lost at once after a stall past its ttl, and the error has the result', async () => {
+    const locks = startLocks();
+    const stall = (lock) => (blockEventLoop(250), lock.held);
+    const error = await caught(locks.withLock('k', stall, { ttl: 200 }));
+    expect(error).toBeInstanceOf(LockLostError);
+    expect([error.key, error.result]).toEqual(['k', false]);
+  });
+
+  it('survives a stall past the short lease of a hand-over, which was renewed first', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    store.faults.acquire = (send) => send().then(() => ({ status: 'taken' }));
+    store.faults.renew = (send) => send().then((given) => sleep(1, given));
+    const call = locks.withLock('k', () => (blockEventLoop(400), 'done'));
+    await sleep(1);
+    const grant = { status: 'granted', token: 1, ttl: 300 };
+    store.contexts[0].listener.granted(1, grant, performance.now());
+    expect(await call).toBe('done');
+  });
+
+  it('passes the work’s own error through a loss', async () => {
+    const locks = startLocks();
+    const own = new Error('own');
+    const work = () => locks.forceRelease('k').then(() => Promise.reject(own));
+    expect(await caught(locks.withLock('k', work))).toBe(own);
+  });
+
+  it('is released by await using', async () => {
+    const locks = startLocks();
+    const handle = await locks.acquire('k');
+    await handle[Symbol.asyncDispose]();
+    expect(handle.held).toBe(false);
+    expect(await caught(handle.extend('1s'))).toBeInstanceOf(LockUsageError);
+    expect(await locks.tryAcquire('k')).not.toBeNull();
+  });
+
+  it('shows a logger neither its key nor its store', async () => {
+    const handle = await startLocks().acquire('user:alice');
+    expect(JSON.stringify(handle)).toBe('{"label":"user:{id}","held":true,"degraded":false}');
+    expect(inspect(handle, { depth: 9 })).not.toContain('alice');
+  });
+});

@@ -1,0 +1,234 @@
+import { inspect } from 'node:util';
+import { LockBusyError, LockStoreError, LockUsageError } from 'nestjs-distributed-lock';
+import { until } from '../../support/until.js';
+import { caught, faultyStore, gate, sleep, startLocks } from '../fixtures.js';
+
+const local = { onStoreDown: 'local' };
+
+function downStore() {
+  const store = faultyStore();
+  store.fail('acquire', 'ping');
+  return store;
+}
+
+describe('a busy lock', () => {
+  it('throws, skips or supplies a result', async () => {
+    const locks = startLocks({ defaults: { wait: 0 } });
+    await locks.acquire('k');
+    expect(await caught(locks.withLock('k', () => 1))).toMatchObject({
+      code: 'LOCK_BUSY',
+      key: 'k',
+    });
+    expect(await locks.withLock('k', () => 1, { onBusy: 'skip' })).toBeUndefined();
+    expect(await locks.withLock('k', () => 1, { onBusy: ({ key }) => key })).toBe('k');
+  });
+
+  it('does not set off the policies of the lock around it, and is no longer safe to retry', async () => {
+    const locks = startLocks();
+    await locks.acquire('inner');
+    const work = jest.fn(() => locks.withLock('inner', () => 1, { wait: 0 }));
+    const error = await caught(
+      locks.withLock('outer', work, { onBusy: 'skip', retry: { attempts: 2 } }),
+    );
+    expect([error.code, error.getStatus(), work.mock.calls.length]).toEqual(['LOCK_BUSY', 500, 1]);
+  });
+
+  it('is retried with growing, jittered, logged pauses', async () => {
+    const logger = { log: jest.fn(), warn: jest.fn(), error: jest.fn() };
+    const locks = startLocks({ logger });
+    const delays = [];
+    locks.events.on('retry', (_, { delay }) => delays.push(delay));
+    await locks.acquire('order:17');
+    const error = await caught(
+      locks.acquire('order:17', { wait: 0, retry: { attempts: 3, delay: 8 } }),
+    );
+    expect(error).toBeInstanceOf(LockBusyError);
+    expect(delays.map((delay, n) => delay >= 4 * 2 ** n && delay <= 8 * 2 ** n)).toEqual([
+      true,
+      true,
+      true,
+    ]);
+    expect(logger.warn.mock.calls[2][0]).toMatch(
+      /^Retry 3 in \d+ ms: Lock "order:\{id\}" was not granted/,
+    );
+  });
+
+  it('is granted on a retry, and a signal cuts the pause short', async () => {
+    const locks = startLocks();
+    const handle = await locks.acquire('k');
+    const slow = { wait: 0, retry: { attempts: 1, delay: '1h' }, signal: AbortSignal.timeout(5) };
+    expect((await caught(locks.acquire('k', slow))).name).toBe('TimeoutError');
+    locks.events.on('retry', () => handle.release());
+    expect(await locks.withLock('k', () => 1, { wait: 0, retry: { attempts: 1, delay: 5 } })).toBe(
+      1,
+    );
+  });
+
+  it('is the answer past maxWaiters', async () => {
+    const locks = startLocks({ maxWaiters: 2 });
+    const handle = await locks.acquire('k');
+    const waiters = [1, 2].map((n) => locks.withLock('k', () => n));
+    expect((await caught(locks.acquire('k'))).message).toContain('maxWaiters');
+    await handle.release();
+    expect(await Promise.all(waiters)).toEqual([1, 2]);
+  });
+});
+
+describe('the breaker', () => {
+  it('fails calls without asking the store, still renews, and closes by itself', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, breaker: { threshold: 2, halfOpenAfter: 10 } });
+    const changes = [];
+    locks.events.on('circuit', (_, open) => changes.push(open));
+    const handle = await locks.acquire('held');
+    store.fail('acquire', 'ping');
+    await Promise.allSettled([locks.acquire('a'), locks.acquire('b')]);
+    await until(() => changes.length > 0);
+
+    store.requests.length = 0;
+    expect((await caught(locks.acquire('c'))).message).toContain('breaker is open');
+    expect(store.requests).not.toContain('acquire');
+    await handle.extend('1m');
+    await until(() => store.requests.filter((name) => name === 'ping').length > 1);
+    store.faults = {};
+    await until(() => changes.length > 1);
+    expect(changes).toEqual([true, false]);
+    expect(await locks.withLock('c', () => 1)).toBe(1);
+  });
+
+  it('opens when only acquires fail, though the releases that follow them succeed', async () => {
+    const locks = startLocks({ store: downStore() });
+    for (let n = 0; n < 5; n++) await caught(locks.acquire('k')).then(() => sleep(1));
+    expect((await caught(locks.acquire('k'))).message).toContain('breaker is open');
+  });
+
+  it('is not tripped by contention, the work’s errors or scattered faults', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, breaker: { threshold: 2 } });
+    await locks.acquire('busy');
+    for (let n = 0; n < 5; n++) {
+      store.fail('acquire');
+      expect((await caught(locks.acquire('k'))).message).toContain('(down)');
+      await sleep(1);
+      store.faults = {};
+      expect(await locks.tryAcquire('busy')).toBeNull();
+      expect(await caught(locks.withLock('k', () => Promise.reject('own')))).toBe('own');
+      await sleep(1);
+    }
+  });
+});
+
+describe('a store that is down', () => {
+  it('gives an error that shows neither the key nor what the driver attached', async () => {
+    const store = faultyStore();
+    const fault = Object.assign(new Error('no rights to user:alice'), { args: ['hunter2'] });
+    store.faults.acquire = () => Promise.reject(fault);
+    const error = await caught(startLocks({ store }).acquire('user:alice'));
+    expect(error).toBeInstanceOf(LockStoreError);
+    expect(error.message).toContain('no rights to user:{id}');
+    expect(inspect(error, { depth: 9 }) + JSON.stringify(error)).not.toMatch(/alice|hunter2/);
+  });
+
+  it('degrades on request: visible, logged and with no token', async () => {
+    const logger = { log: jest.fn(), warn: jest.fn(), error: jest.fn() };
+    const locks = startLocks({ store: downStore(), logger });
+    const handle = await locks.acquire('k', local);
+    expect([handle.degraded, handle.held]).toEqual([true, true]);
+    expect(() => handle.token).toThrow(LockUsageError);
+    expect(logger.warn).toHaveBeenCalledWith(expect.stringContaining('degraded'));
+    expect(await locks.tryAcquire('k', local)).toBeNull();
+  });
+
+  it('keeps degraded and normal holders apart, both ways', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, breaker: false });
+    const normal = await locks.acquire('k');
+    store.fail('acquire');
+    expect(await locks.tryAcquire('k', local)).toBeNull();
+    const waiting = locks.acquire('k', local);
+    await sleep(5);
+    await normal.release();
+    const degraded = await waiting;
+
+    store.faults = {};
+    expect(await locks.tryAcquire('k')).toBeNull();
+    const next = locks.acquire('k');
+    await sleep(5);
+    await degraded.release();
+    expect((await next).degraded).toBe(false);
+  });
+
+  it('lets only calls that asked for the fallback re-enter a degraded hold', async () => {
+    const locks = startLocks({ store: downStore() });
+    const handle = await locks.acquire('k', local);
+    expect(await handle.run(() => locks.withLock('k', (lock) => lock.degraded, local))).toBe(true);
+    expect(await handle.run(() => caught(locks.withLock('k', () => 1)))).toBeInstanceOf(
+      LockStoreError,
+    );
+  });
+
+  it('never degrades in a closing app', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, shutdownTimeout: '10s' });
+    const { open, opened } = gate();
+    const holder = locks.withLock('a', () => opened.then(() => caught(locks.acquire('b', local))));
+    await sleep(1);
+    const drained = locks.drain();
+    store.fail('acquire');
+    open();
+    expect(await holder).toBeInstanceOf(LockStoreError);
+    await drained;
+  });
+});
+
+describe('fair: false', () => {
+  const barge = { fair: false };
+
+  it('passes one lease along with growing tokens and few requests', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const first = await locks.acquire('k');
+    const tokens = [first.token];
+    const calls = Array.from({ length: 200 }, () =>
+      locks.withLock('k', ({ token }) => tokens.push(token), barge),
+    );
+    await first.release();
+    await Promise.all(calls);
+    tokens.push((await locks.acquire('k')).token);
+    expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
+    expect(tokens).toHaveLength(202);
+    expect(store.requests.length).toBeLessThan(100);
+  });
+
+  it('asks for no span of tokens from a store that cannot reserve one', async () => {
+    const store = faultyStore({ tokenSpans: false });
+    const spans = new Set();
+    store.faults.acquire = (send, claim) => (spans.add(claim.tokenSpan), send());
+    const locks = startLocks({ store });
+    const first = await locks.acquire('k');
+    const calls = [1, 2, 3].map(() => locks.withLock('k', () => 1, barge));
+    await first.release();
+    await Promise.all(calls);
+    expect([...spans]).toEqual([1]);
+  });
+
+  it('fails every holder that the store does not confirm', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const first = await locks.acquire('k');
+    const calls = [1, 2, 3].map((n) => caught(locks.withLock('k', () => n, barge)));
+    await first.release();
+    store.faults.release = (send) => send().then(() => false);
+    store.faults.renew = () => Promise.resolve(0);
+    const errors = await Promise.all(calls);
+    expect(errors.map(({ code }) => code)).toEqual(Array(3).fill('LOCK_LOST'));
+  });
+
+  it('leaves the store’s queue when its callers have timed out', async () => {
+    const locks = startLocks();
+    await locks.acquire('k');
+    const calls = [1, 2].map(() => caught(locks.acquire('k', { ...barge, wait: 30 })));
+    expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(['LOCK_BUSY', 'LOCK_BUSY']);
+    expect((await locks.inspect('k')).waiters).toEqual([]);
+  });
+});
