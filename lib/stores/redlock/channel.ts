@@ -1,0 +1,133 @@
+import {
+  isDenied,
+  isLasting,
+  isReply,
+  redacted,
+  SetupFault,
+  wasTurnedAway,
+} from '../redis/faults.js';
+import { Link, patienceFor } from '../redis/link.js';
+import { leastUptime, parseInfo } from '../redis/server-info.js';
+import { lua } from './lua.generated.js';
+import type { Server, Setup } from './options.js';
+
+/** What a channel needs to know of the others, and tells them. */
+export interface Peers {
+  /** Whether a majority is connected, so that no request has to wait for the rest. */
+  haveMajority(): boolean;
+  /** Whether another channel leads to this run of a server. */
+  reach(run: string, asker: Channel): boolean;
+  changed(channel: Channel): void;
+}
+
+const RETRY_PAUSE = 20;
+
+/** The connection to one server, and what is known of the server's last start. */
+export class Channel {
+  /** Changes when the server restarts. */
+  run: string | undefined;
+  private readonly link: Link;
+  private grace = { end: '0', overAt: 0 };
+  private warned = false;
+
+  constructor(
+    readonly server: Server,
+    private readonly setup: Setup,
+    private readonly peers: Peers,
+    tick: () => void,
+  ) {
+    this.link = new Link(server.template, patienceFor(setup.timeout), {
+      greet: () => this.greet(),
+      probe: async () => {
+        tick();
+        await this.link.client.time();
+      },
+      changed: () => {
+        this.report();
+        peers.changed(this);
+      },
+    });
+  }
+
+  get isReady(): boolean {
+    return this.link.state === 'ready';
+  }
+
+  /** Whether a request would fail at once. */
+  get isWrittenOff(): boolean {
+    const { state, fault } = this.link;
+    if (state === 'ready') return false;
+    return state === 'closed' || (!!fault && isLasting(fault)) || this.peers.haveMajority();
+  }
+
+  get fault(): Error {
+    const cause = redacted(this.link.fault ?? new Error('not connected'));
+    return new Error(`${this.server.address}: ${cause.message}`);
+  }
+
+  /** The end of the grace on the server's clock, or `'0'` once it is surely over. */
+  get graceEnd(): string {
+    return performance.now() < this.grace.overAt ? this.grace.end : '0';
+  }
+
+  /** Sends `command` until the server answers it. It is told whether it may have run before. */
+  async send<Reply>(
+    command: (link: Link, resent: boolean) => Promise<Reply>,
+    since = performance.now(),
+  ): Promise<Reply> {
+    // A little early, so that the caller hears the cause rather than the engine's timeout.
+    const deadline = since + 0.9 * this.setup.timeout;
+    for (let resent = false; ; await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE))) {
+      if (this.isReady) {
+        try {
+          return await command(this.link, resent);
+        } catch (error) {
+          this.link.note(error);
+          if (!isReply(error)) resent = true;
+          else if (!wasTurnedAway(error) || performance.now() > deadline) throw redacted(error);
+        }
+      }
+      if (this.isWrittenOff || performance.now() > deadline) throw this.fault;
+    }
+  }
+
+  close(): void {
+    this.link.close();
+  }
+
+  private async greet(): Promise<void> {
+    const { client } = this.link;
+    const info = parseInfo(
+      await client.info().catch((error: unknown) => {
+        if (!isDenied(error)) throw error;
+        throw new SetupFault('The Redis user may not run INFO, which reveals restarts');
+      }),
+    );
+    const run = info.run_id ?? this.server.address;
+    if (info.loading === '1') throw new Error('Redis is loading its data');
+    if (info.role === 'slave') throw new SetupFault('This Redis is a read-only replica');
+    if (info.cluster_enabled === '1') throw new SetupFault('This Redis is part of a cluster');
+    if (this.peers.reach(run, this)) throw new SetupFault('This Redis is listed under two names');
+    this.run = run;
+
+    const { restartGrace } = this.setup;
+    const reply = client.eval(
+      lua.grace,
+      1,
+      this.server.prefix,
+      run,
+      leastUptime(info),
+      restartGrace,
+    );
+    const [end, left] = (await reply) as [string, number];
+    // Bounded, in case the server's clock has been set back.
+    this.grace = { end, overAt: performance.now() + Math.min(left + 1, restartGrace) };
+  }
+
+  /** A majority hides a server's outage from callers, so the log has to tell of it. */
+  private report(): void {
+    const isDown = this.link.state === 'down';
+    if (isDown && !this.warned) this.setup.listener.warn(`lost the server ${this.fault.message}`);
+    this.warned = isDown;
+  }
+}

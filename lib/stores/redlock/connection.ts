@@ -1,0 +1,140 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
+import type { Channel, Peers } from './channel.js';
+import { Inspector } from './inspector.js';
+import type { Server, Setup } from './options.js';
+import { Quorum } from './quorum.js';
+import { answerTo, isSplit } from './refusals.js';
+import { Voter } from './voter.js';
+import type { Manner } from './voter.js';
+
+/** A lock that a majority has voted for. */
+interface Stake {
+  readonly key: string;
+  readonly id: string;
+  /** The end of its lease, or 0 while a renewal has it in doubt. */
+  sureUntil: number;
+}
+
+/** After this many ms of asking for a key in vain, other processes' waiters stand back. */
+const STARVATION = 200;
+const SPLIT_RETRIES = 5;
+
+export class RedlockConnection implements StoreConnection {
+  private readonly voters: Voter[];
+  private readonly quorum: Quorum;
+  private readonly inspector: Inspector;
+  private readonly stakes = new Map<number, Stake>();
+  /** Since when this process has waited for each key with no grant. */
+  private readonly waitingSince = new Map<string, number>();
+
+  constructor(
+    servers: readonly Server[],
+    private readonly setup: Setup,
+  ) {
+    const channels = () => this.voters.map(({ channel }) => channel);
+    const peers: Peers = {
+      haveMajority: () =>
+        channels().filter(({ isReady }) => isReady).length >= this.quorum.majority,
+      reach: (run, asker) => channels().some((other) => other !== asker && other.run === run),
+      changed: (channel) => this.onChange(channel),
+    };
+    this.voters = servers.map((server) => new Voter(server, setup, peers, this.spread));
+    this.quorum = new Quorum(this.voters);
+    this.inspector = new Inspector(this.quorum, setup);
+  }
+
+  async acquire(claim: Claim): Promise<Answer> {
+    const { key, ttl } = claim;
+    if (this.stakes.has(claim.id)) {
+      if (await this.renew(claim, ttl)) return { status: 'granted', ttl };
+      await this.release(claim, 0);
+    }
+    const since = performance.now();
+    for (let retries = 0; ; retries++) {
+      // Each vote has a new id, so the late clean-up of a lost one cannot touch the next.
+      const outcome = await this.quorum.acquire(key, ttl, this.mannerOf(claim, since));
+      if (typeof outcome === 'string') {
+        this.stakes.set(claim.id, { key, id: outcome, sureUntil: since + ttl });
+        this.waitingSince.delete(key);
+        return { status: 'granted', ttl };
+      }
+      const answer = answerTo(outcome);
+      if (claim.queue && answer.status === 'taken') {
+        if (!this.waitingSince.has(key)) this.waitingSince.set(key, since);
+        return answer;
+      }
+      // Those who try once, such as the replicas of a cron job, must not all lose.
+      const elapsed = performance.now() - since;
+      const mayRetry = retries < SPLIT_RETRIES && elapsed < Math.min(ttl, this.setup.timeout) / 4;
+      if (!mayRetry || !isSplit(outcome, this.quorum.majority)) return answer;
+      await sleep(Math.random() * (5 + elapsed));
+    }
+  }
+
+  async renew(claim: Claim, ttl: number): Promise<number> {
+    const stake = this.stakes.get(claim.id);
+    if (!stake) return 0;
+    const since = performance.now();
+    stake.sureUntil = 0;
+    if (!(await this.quorum.extend(stake.key, stake.id, ttl))) return 0;
+    stake.sureUntil = since + ttl;
+    return ttl;
+  }
+
+  release(claim: Claim, linger: number): Promise<boolean> {
+    const stake = this.stakes.get(claim.id);
+    if (!stake) {
+      this.waitingSince.delete(claim.key);
+      return Promise.resolve(false);
+    }
+    this.stakes.delete(claim.id);
+    return this.quorum.release(stake.key, stake.id, linger);
+  }
+
+  inspect(key: string): Promise<LockState> {
+    return this.inspector.inspect(key);
+  }
+
+  list(prefix: string): AsyncIterable<HeldLock> {
+    return this.inspector.list(prefix);
+  }
+
+  forceRelease(key: string): Promise<boolean> {
+    return this.inspector.forceRelease(key);
+  }
+
+  diagnose(): Promise<Finding[]> {
+    return this.inspector.diagnose();
+  }
+
+  async ping(): Promise<void> {
+    await this.quorum.survey(({ channel }) => channel.send(({ client }) => client.time()));
+  }
+
+  close(): Promise<void> {
+    for (const { channel } of this.voters) channel.close();
+    return Promise.resolve();
+  }
+
+  private mannerOf({ key, queue }: Claim, now: number): Manner {
+    if (!queue) return 'try';
+    return now - (this.waitingSince.get(key) ?? now) > STARVATION ? 'starve' : 'wait';
+  }
+
+  /** Copies held locks to a server that lacks them, so that they can outlast the loss of another. */
+  private readonly spread = (voter: Voter): void => {
+    const now = performance.now();
+    for (const { key, id, sureUntil } of this.stakes.values()) {
+      if (sureUntil <= now || voter.mayHave(id)) continue;
+      // A failure costs nothing, and the next tick tries again.
+      voter.acquire(key, id, Math.ceil(sureUntil - now), 'copy').catch(() => undefined);
+    }
+  };
+
+  private onChange(channel: Channel): void {
+    if (!channel.isReady) return;
+    this.voters.find((voter) => voter.channel === channel)?.payDebts();
+    this.setup.listener.reconnected();
+  }
+}
