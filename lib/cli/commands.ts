@@ -1,5 +1,5 @@
 import type { LockService } from '../lock.service.js';
-import type { HeldLock, LockHolder } from '../stores/store.js';
+import type { Finding, HeldLock, LockHolder } from '../stores/store.js';
 import { formatClaims, formatKey, formatLocks } from './format.js';
 import type { Outcome } from './outcome.js';
 import { confirm, print } from './terminal.js';
@@ -51,10 +51,9 @@ async function askToRelease(locks: LockService, key: string): Promise<string | u
 const identity = ({ host, pid, token }: LockHolder) => `${host} ${pid} ${token}`;
 
 export async function doctor(locks: LockService, applyFixes = false): Promise<Outcome> {
-  await locks.ping();
   const findings = [];
-  const lines = ['ok       The store answers.'];
-  for (const { severity, message, remedy, fix } of await locks.diagnose()) {
+  const lines = [];
+  for (const { severity, message, remedy, fix } of await examine(locks)) {
     const fixable = fix !== undefined;
     const fixed = fixable && applyFixes;
     if (fixed) await fix();
@@ -64,4 +63,16 @@ export async function doctor(locks: LockService, applyFixes = false): Promise<Ou
   }
   const success = findings.every(({ severity, fixed }) => fixed || severity !== 'error');
   return { success, json: findings, lines };
+}
+
+/** A store that refuses us, as for missing rights, may still be able to say why. */
+async function examine(locks: LockService): Promise<Finding[]> {
+  const [ping, diagnosis] = await Promise.allSettled([locks.ping(), locks.diagnose()]);
+  if (ping.status === 'fulfilled') {
+    if (diagnosis.status === 'rejected') throw diagnosis.reason;
+    return [{ severity: 'ok', message: 'The store answers' }, ...diagnosis.value];
+  }
+  const findings = diagnosis.status === 'fulfilled' ? diagnosis.value : [];
+  if (!findings.some(({ severity }) => severity === 'error')) throw ping.reason;
+  return [{ severity: 'error', message: (ping.reason as Error).message }, ...findings];
 }

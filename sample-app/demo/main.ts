@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { MemoryDatabase } from '../src/database.js';
-import { storeUrl } from '../src/start-shop.js';
+import { lockStore } from '../src/lock-store.js';
 import { withReplicas } from './replicas.js';
 
 const STOCK = 20;
@@ -53,7 +52,7 @@ async function showMetrics(url: string): Promise<void> {
   for (const line of metrics.split('\n')) if (shown.test(line)) console.log(`  ${line}`);
 }
 
-const { kind, capabilities } = await storeFromUrl(storeUrl);
+const { kind, capabilities } = lockStore;
 const processes = kind === 'memory' ? 1 : 3;
 console.log(`Lock store: ${kind}. Shop processes: ${processes}.`);
 if (kind === 'memory') console.log('Set LOCK_STORE_URL=redis://localhost:6379 to run several.');

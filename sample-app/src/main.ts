@@ -1,5 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { MemoryDatabase } from './database.js';
+import { lockStore } from './lock-store.js';
 import { startShop } from './start-shop.js';
 
 const database = new MemoryDatabase({
@@ -9,4 +10,4 @@ const database = new MemoryDatabase({
   'sale:book:1': 100,
 });
 const url = await startShop(database, Number(process.env.PORT ?? 3000));
-Logger.log(`Listening on ${url}`, 'Shop');
+Logger.log(`Listening on ${url}, with locks in ${lockStore.kind}`, 'Shop');

@@ -11,7 +11,7 @@ export class OrderService {
   ) {}
 
   /** Resolves the order's number, or nothing when the product is sold out. */
-  @DistributedLock({ key: 'stock:{sku}' })
+  @DistributedLock({ key: 'stock:{sku}', wait: '15s' })
   async place(sku: string): Promise<number | undefined> {
     if (!(await this.reserve(sku))) return undefined;
     const orderNumber = (await this.database.read(`orders:${sku}`)) + 1;

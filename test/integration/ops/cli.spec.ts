@@ -144,6 +144,22 @@ describe('the CLI', () => {
     expect(await holderCount('healthy')).toBe(1);
   });
 
+  it('names the missing rights of a user who cannot lock at all', async () => {
+    await redis.call(
+      'ACL',
+      'SETUSER',
+      'app',
+      'on',
+      `>${PASSWORD}`,
+      '~*',
+      '&*',
+      '+@all',
+      '-@scripting',
+    );
+    const { code, stdout } = await cli(['doctor', '--store', redis.url.replace('//', '//app')]);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/Remedy: ACL SETUSER .*\+eval/)]);
+  });
+
   it('exits with 3 and names the cause when the password is wrong', async () => {
     const wrong = redis.url.replace(PASSWORD, `${PASSWORD}x`);
     const { code, stderr } = await cli(['doctor', '--store', wrong]);

@@ -4,6 +4,9 @@ import { startRedis } from '../../support/servers/redis.js';
 import { startZookeeper } from '../../support/servers/zookeeper.js';
 import { startNode, startScript } from './process.js';
 
+// Each case starts a server and four Node processes, which is slow on a busy machine.
+jest.setTimeout(150_000);
+
 const DEMO = 'sample-app/demo/main.ts';
 
 function row(table: string, name: string) {
