@@ -14,6 +14,8 @@ export interface Contender {
   waitingDials?: Dials;
   /** How many times the usual warm-up it needs. */
   warmUp?: number;
+  /** Each of its waits leaves a timer that sends a command long afterwards. */
+  leavesTimers?: boolean;
 }
 
 const dials: Dials = { autoPipelining: [false, true] };
@@ -40,13 +42,14 @@ const contenders = {
     group: 'library',
     dials,
     waitingDials: { wakeBy: ['pubsub', 'streams'] },
+    leavesTimers: true,
   },
   curator: { label: 'Curator (Java)', group: 'library', warmUp: 20 },
   murlock: { label: 'murlock', group: 'nest', waitingDials },
   'nest-redlock': { label: '@anchan828/nest-redlock', group: 'nest', dials, waitingDials },
 
-  floor: { label: 'Bare SET NX + Lua release', group: 'baseline', dials },
-  'http-unlocked': { label: 'The same route, unlocked', group: 'baseline' },
+  floor: { label: 'bare SET NX + Lua release', group: 'baseline', dials },
+  'http-unlocked': { label: 'the same route, unlocked', group: 'baseline' },
 } satisfies Record<string, Contender>;
 
 export type ContenderName = keyof typeof contenders;

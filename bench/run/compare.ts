@@ -37,8 +37,6 @@ export async function compare(stage: Stage, row: Comparison): Promise<Standing[]
   for (const contender of contenders) trials.push(...(await qualify(heat, contender)));
   const standings = await race(heat, trials, rounds);
   if (settings.profile) saveProfile(row.id, await heat.profile(ours));
-  // Waiting leaves some peers with timers that would fire in the next row.
-  if (isContended(load)) await stage.dismiss((name) => peers.includes(name as ContenderName));
 
   standings.sort((a, b) => scoreOf(b.figures, load) - scoreOf(a.figures, load));
   return standings.filter(

@@ -55,8 +55,9 @@ export class Heat {
 
     const error = samples.find((sample) => sample.firstError)?.firstError;
     if (error) console.error(`${entrant.contender} failed a call: ${error}`);
-    // Calls that are still going would disturb the rounds that follow.
-    if (samples.some((sample) => sample.unfinished > 0)) {
+    // Calls and timers that are still going would disturb the others' rounds.
+    const leftTimers = CONTENDERS[entrant.contender].leavesTimers && isContended(this.load);
+    if (leftTimers || samples.some((sample) => sample.unfinished > 0)) {
       await this.stage.dismiss((contender) => contender === entrant.contender);
     }
     return figuresOf(samples, this.load, meter.isActive ? usage : undefined);

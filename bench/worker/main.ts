@@ -28,8 +28,9 @@ const contenderJobs: ContenderJobs = {
       await locked(`${round.namespace}-first-${round.processIndex}`, () => Promise.resolve());
       return true;
     } catch (error) {
-      if ((error as Error).name === 'LockUsageError') return false;
-      throw error;
+      if ((error as Error).name !== 'LockUsageError') throw error;
+      console.error(String(error));
+      return false;
     }
   },
 

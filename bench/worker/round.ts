@@ -104,10 +104,11 @@ function finishedOrStalled(
 ): Promise<void> {
   return new Promise((resolve) => {
     let seen = -1;
+    let seenAt = 0;
     let timer = setTimeout(function check() {
-      if (progress() === seen) return resolve();
-      seen = progress();
-      timer = setTimeout(check, STALL);
+      if (progress() !== seen) [seen, seenAt] = [progress(), now()];
+      if (now() - seenAt >= STALL) resolve();
+      else timer = setTimeout(check, STALL / 20);
     }, duration);
     void callers.then(() => resolve(clearTimeout(timer)));
   });

@@ -1,32 +1,40 @@
 import { Injectable, type INestApplicationContext } from '@nestjs/common';
-import { DistributedLock, LockService } from 'nestjs-distributed-lock';
+import {
+  DistributedLock,
+  LockService,
+  type DistributedLockOptions,
+  type Leadership,
+} from 'nestjs-distributed-lock';
 import { PERMITS, SHARDS, type Endpoint, type Kind } from '../../protocol.js';
 import { keyOf, type Locked, type Work } from '../contender.js';
 import { startOurApp } from '../our-app.js';
 
+type Options = Partial<Omit<DistributedLockOptions, 'onBusy' | 'observable'>>;
+
 /** A provider for one kind only: a store that refuses a kind would stop the whole app's start. */
-function providerOf(options: Partial<Parameters<typeof DistributedLock>[0]>) {
+function providerOf(options: Options) {
   @Injectable()
   class Orders {
     @DistributedLock({ key: 'order:{id}', ...options })
-    async process(id: string, work: Work, customer: number): Promise<number> {
-      await work();
-      return customer;
+    process(id: string, work: Work): Promise<void> {
+      return work();
     }
   }
   return Orders;
 }
 
-const OPTIONS = {
+let customers = 0;
+
+const OPTIONS: Record<Kind, Options> = {
   mutex: {},
   read: { mode: 'read' },
   semaphore: { permits: PERMITS },
   'three-key': { key: ['order:{id}', 'stock:{id}', 'user:{id}'] },
-  sharded: { shards: SHARDS, shardBy: '{customer}' },
+  sharded: { shards: SHARDS, shardBy: () => customers++ },
   unfair: { fair: false },
   'hold-at-least': { holdAtLeast: 100 },
   election: {},
-} as const;
+};
 
 let app: INestApplicationContext | undefined;
 
@@ -35,8 +43,7 @@ export async function open(endpoint: Endpoint, kind: Kind): Promise<Locked> {
   app = await startOurApp(endpoint, [Orders]);
   if (kind === 'election') return election(app.get(LockService));
   const orders = app.get(Orders);
-  let customer = 0;
-  return (id, work) => orders.process(id, work, customer++);
+  return (id, work) => orders.process(id, work);
 }
 
 export async function close(): Promise<void> {
@@ -45,11 +52,9 @@ export async function close(): Promise<void> {
 
 /** Elections have no decorator. A cycle is to campaign, lead and step down. */
 function election(locks: LockService): Locked {
-  return (id, work) =>
-    new Promise((resolve) => {
-      const campaign = locks.elect(keyOf(id), async () => {
-        await work();
-        resolve(campaign.stop());
-      });
-    });
+  return async (id, work) => {
+    let campaign!: Leadership;
+    await new Promise((led) => (campaign = locks.elect(keyOf(id), () => work().then(led))));
+    await campaign.stop();
+  };
 }

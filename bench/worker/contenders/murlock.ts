@@ -8,8 +8,8 @@ import { addressesOf } from '../redis-clients.js';
 @Injectable()
 class Orders {
   @MurLock(TTL, 'id')
-  async process(id: string, work: Work): Promise<void> {
-    await work();
+  process(id: string, work: Work): Promise<void> {
+    return work();
   }
 }
 

@@ -13,13 +13,13 @@ const { Redlock, RedlockModule } = require('@anchan828/nest-redlock') as typeof 
 @Injectable()
 class Orders {
   @Redlock((_self, id: string) => keyOf(id), TTL)
-  async process(_id: string, work: Work): Promise<void> {
-    await work();
+  process(_id: string, work: Work): Promise<void> {
+    return work();
   }
 
   @Redlock((_self, id: string) => threeKeysOf(id), TTL)
-  async processThree(_id: string, work: Work): Promise<void> {
-    await work();
+  processThree(_id: string, work: Work): Promise<void> {
+    return work();
   }
 }
 
