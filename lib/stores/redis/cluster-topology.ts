@@ -20,6 +20,9 @@ export class ClusterTopology implements Topology {
   private readonly byAddress = new Map<string, Primary>();
   private readonly byBase = new Map<string, Primary>();
   private readonly timer = setInterval(() => this.surveyIfInDoubt(), SURVEY_INTERVAL);
+  private readonly witness = clusterWitness(() =>
+    [...this.byAddress.values()].map(({ link }) => link.client),
+  );
   private inbox?: { beside: Primary; box: Inbox };
   /** Where to ask next. When empty, the user's own startup nodes. */
   private knownNodes: ClusterNode[] = [];
@@ -100,7 +103,7 @@ export class ClusterTopology implements Topology {
     const address = addressOf(node);
     const primary =
       this.byAddress.get(address) ??
-      new Primary(node, this.setup, clusterWitness, () => this.duties.changed());
+      new Primary(node, this.setup, this.witness, () => this.duties.changed());
     this.byAddress.set(address, primary);
     return primary;
   }

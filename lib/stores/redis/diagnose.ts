@@ -97,7 +97,7 @@ function eviction({ maxmemory, maxmemory_policy: policy }: Info): Finding {
 }
 
 function replication(info: Info, { replicas }: Setup): Finding {
-  const { present } = countReplicas(info);
+  const present = countReplicas(info);
   const connected = Number(info.connected_slaves);
   if (info.role !== 'master') {
     const remedy = 'Connect to the primary, or through Sentinel';

@@ -3,7 +3,7 @@ import { isDenied, SetupFault } from './faults.js';
 import { Link, patienceFor } from './link.js';
 import type { Setup } from './options.js';
 import { Replicas } from './replicas.js';
-import { deniedCommands, leastUptime, parseInfo } from './server-info.js';
+import { deniedCommands, leastUptime, parseInfo, wasPromoted } from './server-info.js';
 import type { Info } from './server-info.js';
 import type { Witness } from './witnesses.js';
 
@@ -61,7 +61,7 @@ export class Primary {
     const known = this.lastVisit?.server === server ? this.lastVisit : undefined;
     this.lastVisit = {
       server,
-      emptyGraceEnd: now - leastUptime(info) + restartGrace,
+      emptyGraceEnd: now + restartGrace - (wasPromoted(info) ? 0 : leastUptime(info)),
       staleGraceEnd: now + restartGrace,
       ...known,
     };

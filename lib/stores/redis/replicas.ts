@@ -31,14 +31,14 @@ export class Replicas {
   async review(info: Info, server: string): Promise<void> {
     if (this.pinned !== undefined) return;
     const firstLook = server !== this.server;
-    const counts = countReplicas(info);
-    const expected = Math.max(firstLook ? 0 : this.expected, counts.present);
-    const sighting = { ...counts, expected, server, firstLook, info };
+    const present = countReplicas(info);
+    const expected = Math.max(firstLook ? 0 : this.expected, present);
+    const sighting = { present, expected, server, firstLook, info };
     const confirmed = await this.witness(this.link.client, sighting);
     this.server = server;
     this.lacking = !confirmed;
-    this.expected = confirmed ? counts.present : expected;
-    this.required = confirmed ? counts.present : Math.max(expected, 1);
+    this.expected = confirmed ? present : expected;
+    this.required = confirmed ? present : Math.max(expected, 1);
   }
 
   /**

@@ -12,16 +12,15 @@ export function parseInfo(text: string): Info {
   return Object.fromEntries(fields.map(([, name, value]) => [name, value])) as Info;
 }
 
-/** How many replicas follow the primary's writes, and how many are still copying its data. */
-export function countReplicas(info: Info): { present: number; syncing: number } {
-  const counts = { present: 0, syncing: 0 };
-  for (const [name, replica = ''] of Object.entries(info)) {
-    if (!/^slave\d+$/.test(name)) continue;
-    if (!replica.includes('state=online')) counts.syncing++;
-    else if (Number(/lag=(\d+)/.exec(replica)?.[1]) < SILENT_LAG) counts.present++;
-  }
-  return counts;
+/** How many replicas follow the primary's writes, unlike those still copying its data or silent. */
+export function countReplicas(info: Info): number {
+  const isInSync = (replica = '') =>
+    Number(/state=online.*lag=(\d+)/.exec(replica)?.[1]) < SILENT_LAG;
+  return Object.keys(info).filter((name) => /^slave\d+$/.test(name) && isInSync(info[name])).length;
 }
+
+/** Whether it carries on another run's stream of writes, of which it may have missed the end. */
+export const wasPromoted = (info: Info): boolean => Number(info.second_repl_offset) >= 0;
 
 /** The least time in ms that the server can have been up. It counts in whole seconds of its clock. */
 export function leastUptime(info: Info): number {

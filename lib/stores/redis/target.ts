@@ -41,6 +41,5 @@ function templateOf(target: RedisTarget): { template: Template; urlOptions: Redi
       'Sentinel needs at least one of "sentinels", and the master\'s "name"',
     );
   }
-  const options = { ...target, lazyConnect: true } as Redis['options'];
-  return { template: new Redis(options as never), urlOptions: {} };
+  return { template: new Redis({ ...target, lazyConnect: true }), urlOptions: {} };
 }

@@ -15,8 +15,15 @@ const VALUE_PARAMETERS = ['db', 'family', 'tls'] as const;
 type Values = { db?: number; family?: number; tls?: boolean };
 type ClientOptions = ReturnType<typeof clientOptions>;
 
+const malformed = () =>
+  new LockUsageError('The Redis URL is malformed; percent-encode special characters in it');
+
 export function readUrl(url: string) {
-  const [, scheme = 'redis', address = '', search] = /^(?:([\w+]+):\/\/)?([^?]*)(.*)/s.exec(url)!;
+  const [, scheme = 'redis', address = '', search = ''] = /^(?:([\w+]+):\/\/)?([^?]*)(.*)/s.exec(
+    url,
+  )!;
+  // What follows a bare "?" in a password must not be quoted as an unknown parameter.
+  if (search.includes('@')) throw malformed();
   const query = Object.fromEntries(new URLSearchParams(search));
   checkOptionNames('a Redis URL', query, [
     ...OPTION_NAMES,
@@ -28,9 +35,8 @@ export function readUrl(url: string) {
   try {
     return { template: templateFor(scheme.toLowerCase(), address, options), urlOptions };
   } catch (error) {
-    if (error instanceof LockUsageError) throw error;
     // The parser's message may quote the password.
-    throw new LockUsageError('The Redis URL is malformed; percent-encode special characters in it');
+    throw error instanceof LockUsageError ? error : malformed();
   }
 }
 

@@ -2,6 +2,7 @@ import { Redis } from 'ioredis';
 import { bareSettings, patienceFor } from './link.js';
 import { lua } from './lua.generated.js';
 import type { Setup } from './options.js';
+import { wasPromoted } from './server-info.js';
 import type { Info } from './server-info.js';
 
 /** What a primary says of itself. */
@@ -12,7 +13,6 @@ export interface Sighting {
   readonly firstLook: boolean;
   /** Counts of replicas. */
   readonly present: number;
-  readonly syncing: number;
   readonly expected: number;
 }
 
@@ -27,7 +27,7 @@ export function delayWitness({ layout, replicaLossDelay }: Setup): Witness {
   return async (primary, { info, server, firstLook, present, expected }) => {
     // A primary starts a backlog for its first replica, or brings one along when it is promoted.
     if (info.repl_backlog_active !== '1' && expected === 0) return true;
-    const lostUnseen = firstLook && info.second_repl_offset === '-1';
+    const lostUnseen = firstLook && !wasPromoted(info);
     const assumed = Math.max(expected, lostUnseen ? 1 : 0);
     const key = `${layout.prefix}~replicas`;
     const needed = await primary.eval(
@@ -43,20 +43,32 @@ export function delayWitness({ layout, replicaLossDelay }: Setup): Witness {
   };
 }
 
-/** Only a majority of primaries can flag a node as failed, so the isolated side never sees that. */
-export const clusterWitness: Witness = async (primary, sighting) => {
-  if (isComplete(sighting) && !sighting.firstLook) return true;
-  const table = (await primary.call('CLUSTER', 'NODES')) as string;
-  const nodes = table.split('\n').map((line) => {
-    const [id, , flags = '', follows] = line.split(' ');
-    return { id, flags: flags.split(','), follows };
+async function clusterAsSeenBy(node: Redis) {
+  const table = (await node.call('CLUSTER', 'NODES')) as string;
+  return table.split('\n').map((line) => {
+    const [id, , flags = '', follows, ...rest] = line.split(' ');
+    return { id, flags: flags.split(','), follows, hasSlots: rest.length > 4 };
   });
-  const self = nodes.find(({ flags }) => flags.includes('myself'));
-  const heirs = nodes.filter(
-    ({ follows, flags }) => follows === self?.id && !flags.includes('fail'),
-  );
-  return heirs.length <= sighting.present + sighting.syncing;
-};
+}
+
+/** A majority of the primaries must vouch for this one, or have given its missing replicas up. */
+export function clusterWitness(primaries: () => Redis[]): Witness {
+  return async (primary, sighting) => {
+    if (isComplete(sighting) && !sighting.firstLook) return true;
+    const nodes = await clusterAsSeenBy(primary);
+    const self = nodes.find(({ flags }) => flags.includes('myself'))?.id;
+    const heirs = nodes.filter(({ follows, flags }) => follows === self && !flags.includes('fail'));
+    if (heirs.length <= sighting.present) return true;
+
+    const vouches = async (voter: Redis) => {
+      const view = await clusterAsSeenBy(voter).catch(() => []);
+      const seen = view.find(({ id }) => id === self);
+      return seen?.hasSlots && !seen.flags.some((flag) => flag.startsWith('fail'));
+    };
+    const votes = await Promise.all(primaries().map(vouches));
+    return 2 * votes.filter(Boolean).length > nodes.filter(({ hasSlots }) => hasSlots).length;
+  };
+}
 
 /** Half of the sentinels must vouch for the primary, and none may object. */
 export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness {

@@ -11,8 +11,10 @@ local function taken(lock, joined)
 end
 
 function operations.acquire(key, id, access, ttl, span, queue)
-  if pause > 0 then return { 'later', pause } end
   local lock, claim = open(key), ownClaim(id, access)
+  local waiting = waits(lock, claim.name)
+  if waiting then proveAlive(lock) end
+  if pause > 0 then return { 'later', pause } end
   if lock.kind == 'foreign' then
     local timeLeft = call('PTTL', lock.claims)
     return timeLeft < 0 and { 'foreign' } or { 'taken', timeLeft + 1 }
@@ -23,8 +25,6 @@ function operations.acquire(key, id, access, ttl, span, queue)
   end
 
   gather(lock)
-  local waiting = waits(lock, claim.name)
-  if waiting then proveAlive(lock) end
   admit(lock, claim.name)
   if holds(lock, claim.name) then
     setLease(lock, claim.name, ttl)
@@ -43,6 +43,8 @@ function operations.renew(key, id, ttl)
   local lock, name = open(key), session .. ':' .. id
   if not holds(lock, name) then return 0 end
   if lock.kind == 'single' then return call('PEXPIRE', lock.claims, ttl) end
+  -- Redis lets a script write when out of memory only once it has deleted something.
+  call('ZREM', lock.leases, name)
   setLease(lock, name, ttl)
   return 1
 end

@@ -77,7 +77,10 @@ local function gather(lock)
   if not lock.holder then return end
   lock.access, lock.holders = lock.holder.access, 1
   call('HSET', lock.claims, lock.holder.name, lock.record, ACCESS, lock.access)
-  setLease(lock, lock.holder.name, lock.timeLeft)
+  -- `now` is older than the time left, and would cut the lease short by any stall in between.
+  local time = call('TIME')
+  local stall = time[1] * 1000 + math.floor(time[2] / 1000) - now
+  setLease(lock, lock.holder.name, lock.timeLeft + stall)
 end
 
 local function holds(lock, name)

@@ -1,0 +1,102 @@
+import { readFileSync } from 'node:fs';
+import { inspect } from 'node:util';
+import { app, queued, redis, STORE_ERROR } from './fixture.js';
+
+const eager = { restartGrace: 0 };
+
+const [, documented] = /ACL SETUSER locks ([^`]*)/.exec(
+  readFileSync('docs/stores/redis.md', 'utf8'),
+)!;
+
+async function withUser(...changes: string[]) {
+  const server = await redis();
+  await server.call('ACL', 'SETUSER', 'locks', ...documented.trim().split(/\s+/), ...changes);
+  return { server, url: `redis://locks:secret@127.0.0.1:${server.port}` };
+}
+
+async function handOver(locks: ReturnType<typeof app>) {
+  const lock = await locks.acquire('k');
+  const next = locks.acquire('k', { wait: '20s' });
+  await queued(locks, 'k', 1);
+  await lock.release();
+  await (await next).release();
+}
+
+const problemsOf = async (locks: ReturnType<typeof app>) =>
+  (await locks.diagnose()).filter(({ severity }) => severity !== 'ok');
+
+describe('access', () => {
+  it('works over TLS with a password, and checks the certificate', async () => {
+    const password = 'p@ss/w+rd=';
+    const { port, tls, url } = await redis({ tls: true, password });
+    await handOver(app({ host: '127.0.0.1', port, password, tls: { ca: tls!.ca } }, eager));
+    await expect(app(url, eager, 1000).acquire('k')).rejects.toMatchObject(STORE_ERROR);
+  });
+
+  it('names a wrong password as the cause, and shows it nowhere', async () => {
+    const { port } = await redis({ password: 'right' });
+    const error = await app(`redis://:hunter2@127.0.0.1:${port}`)
+      .acquire('k')
+      .catch((e) => e);
+    expect(error).toMatchObject({ ...STORE_ERROR, message: expect.stringContaining('WRONGPASS') });
+    expect(inspect(error, { depth: 9, showHidden: true })).not.toContain('hunter2');
+  });
+
+  it('needs no more than the documented rights', async () => {
+    const { server, url } = await withUser();
+    const locks = app(url);
+    await handOver(locks);
+    await (await locks.acquire('k')).extend('1m');
+    for await (const { key } of locks.list()) expect(await locks.forceRelease(key)).toBe(true);
+    await locks.withLock('k', () => {}, { holdAtLeast: '1m' });
+    expect(await problemsOf(locks)).toEqual([]);
+    expect(await server.call('ACL', 'LOG')).toEqual([]);
+  });
+
+  it.each([['-publish'], ['resetchannels']])('hands over by polling with %s', async (change) => {
+    const locks = app((await withUser(change)).url, eager);
+    await handOver(locks);
+    const rights = { severity: 'warning', remedy: expect.stringContaining('+publish') };
+    expect(await problemsOf(locks)).toContainEqual(expect.objectContaining(rights));
+  });
+
+  it('writes nothing as a user that could not finish a script', async () => {
+    const { server, url } = await withUser('-zadd');
+    const locks = app(url);
+    await expect(locks.acquire('k')).rejects.toThrow('may not run zadd');
+    expect(await server.call('DBSIZE')).toBe(0);
+    expect(await problemsOf(locks)).toMatchObject([{ remedy: expect.stringContaining('+zadd') }]);
+  });
+
+  it('does without INFO only when told what it would have shown', async () => {
+    const { url } = await withUser('-info');
+    await expect(app(url).acquire('k')).rejects.toThrow('+info');
+    expect(await problemsOf(app(url))).toMatchObject([
+      { remedy: expect.stringContaining('+info') },
+    ]);
+    await handOver(app(url, { replicas: 0, restartGrace: 0 }));
+  });
+});
+
+describe('diagnose', () => {
+  it('reports an eviction policy that can drop locks', async () => {
+    const { url } = await redis({ config: ['maxmemory 100mb', 'maxmemory-policy volatile-lru'] });
+    const finding = { severity: 'error', message: expect.stringContaining('volatile-lru') };
+    expect(await problemsOf(app(url))).toMatchObject([finding]);
+  });
+
+  it('removes the keys under the prefix that never expire, and no others', async () => {
+    const server = await redis();
+    const locks = app(server.eagerUrl);
+    await locks.acquire('held');
+    await server.call('MSET', 'lock:stray', 1, 'lock:mended', 1, 'user:data', 1);
+    await server.call('SADD', 'lock:set', 1);
+    const stray = (await problemsOf(locks)).find(({ fix }) => fix)!;
+    expect(stray.message).toContain('(3)');
+    await server.call('EXPIRE', 'lock:mended', 60);
+    await stray.fix!();
+    const left = await server.call<string[]>('KEYS', '*');
+    expect(left.sort()).toEqual(['lock:held', 'lock:mended', 'lock:~fence', 'user:data']);
+    expect(await problemsOf(app(server.url, { prefix: '' }))).toEqual([]);
+  });
+});

@@ -1,0 +1,79 @@
+import { randomBytes } from 'node:crypto';
+import { createLockService, type Claim } from 'nestjs-distributed-lock';
+import { redisStore } from 'nestjs-distributed-lock/redis';
+import { startProxy, type ProxyTarget } from '../../support/proxy.js';
+import { startRedis, type RedisServerOptions } from '../../support/servers/redis.js';
+import { until } from '../../support/until.js';
+
+type StoreArguments = Parameters<typeof redisStore>;
+
+export const STORE_ERROR = { code: 'LOCK_STORE' };
+export const BUSY = { code: 'LOCK_BUSY' };
+
+const cleanups: (() => unknown)[] = [];
+
+afterEach(async () => {
+  for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
+});
+
+export function afterTest<T>(thing: T, cleanup: (thing: T) => unknown): T {
+  cleanups.push(() => cleanup(thing));
+  return thing;
+}
+
+export async function redis(options?: RedisServerOptions) {
+  const server = afterTest(await startRedis(options), (started) => started.stop());
+  return { ...server, eagerUrl: `${server.url}?restartGrace=0` };
+}
+
+export async function proxyTo(target: ProxyTarget) {
+  const proxy = afterTest(await startProxy(target), (started) => started.stop());
+  return Object.assign(proxy, { url: `redis://127.0.0.1:${proxy.port}` });
+}
+
+/** Stands in for a process. The long timeout keeps a busy machine from failing its requests. */
+export function app(target: StoreArguments[0], options?: StoreArguments[1], storeTimeout = 6000) {
+  const store = redisStore(target, options);
+  const settings = {
+    store,
+    storeTimeout,
+    logger: false,
+    breaker: false,
+    shutdownTimeout: 0,
+  } as const;
+  return afterTest(createLockService(settings), (locks) => locks.close());
+}
+
+export const queued = (locks: ReturnType<typeof app>, key: string, count: number) =>
+  until(async () => (await locks.inspect(key)).waiters.length === count);
+
+/** A connection with no engine: nothing renews, polls or releases unless the test does. */
+export function bare(url: string, timeout = 6000) {
+  const session = randomBytes(6).toString('hex');
+  const heard: [news: string, id: number][] = [];
+  const hear = (news: string) => (id: number) => void heard.push([news, id]);
+  const listener = { granted: hear('granted'), wake: hear('wake'), lost: hear('lost') };
+  const connection = redisStore(url, { restartGrace: 0 }).connect({
+    session,
+    host: 'a host',
+    pid: 7,
+    timeout,
+    listener: { ...listener, reconnected() {}, warn() {} },
+  });
+  let id = 0;
+  const plain = { mode: 'write', permits: 1, ttl: 60_000, holdAtLeast: 0, tokenSpan: 1 } as const;
+  const claim = (key: string, fields?: Partial<Claim>): Claim => ({
+    ...{ ...plain, id: ++id, key, queue: true },
+    ...fields,
+  });
+  afterTest(connection, () => connection.close());
+  return Object.assign(connection, { session, heard, claim });
+}
+
+export const range = (length: number) => Array.from({ length }, (_, index) => index);
+
+/** How often each command has run, in scripts too. */
+export async function commandCounts(server: { call(...args: string[]): Promise<string> }) {
+  const stats = [...(await server.call('INFO', 'commandstats')).matchAll(/_(\S+):calls=(\d+)/g)];
+  return Object.fromEntries(stats.map(([, name, calls]) => [name, Number(calls)]));
+}
