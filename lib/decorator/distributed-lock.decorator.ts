@@ -41,17 +41,7 @@ type Check<Result, Busy> = [Busy] extends [Result]
   : Refusal<'the return type must admit the result of onBusy'>;
 
 /** Any value, spelt out so that `() => 'busy'` is inferred as that literal and not as `string`. */
-type Literal =
-  | ''
-  | (string & {})
-  | 0
-  | (number & {})
-  | boolean
-  | bigint
-  | null
-  | void
-  | object
-  | { [key: string]: Literal };
+type Literal<Leaf> = Leaf | null | void | object | { [key: string]: Literal<Leaf> };
 
 type ObservableDecorator = <Locked extends Returning<Observable<unknown>>>(
   target: object,
@@ -68,9 +58,10 @@ export function DistributedLock(
 export function DistributedLock(
   options: PromiseOptions & { onBusy: 'skip' },
 ): PromiseDecorator<undefined>;
-export function DistributedLock<Supply extends FromArguments<Literal | Promise<Literal>>>(
-  options: PromiseOptions & { onBusy: Supply },
-): PromiseDecorator<Awaited<ReturnType<Supply>>>;
+export function DistributedLock<
+  Leaf extends string | number | boolean | bigint,
+  Supply extends FromArguments<Literal<Leaf> | Promise<Literal<Leaf>>>,
+>(options: PromiseOptions & { onBusy: Supply }): PromiseDecorator<Awaited<ReturnType<Supply>>>;
 export function DistributedLock(
   options: DistributedLockOptions & { observable: true },
 ): ObservableDecorator;
