@@ -52,16 +52,16 @@ type ObservableDecorator = <Locked extends Returning<Observable<unknown>>>(
 type PromiseOptions = Omit<DistributedLockOptions, 'onBusy'> & { observable?: false };
 
 /** Runs an async method under a distributed lock. Calls nested in it re-enter the same key. */
+export function DistributedLock<
+  Leaf extends string | number | boolean | bigint,
+  Supply extends FromArguments<Literal<Leaf> | Promise<Literal<Leaf>>>,
+>(options: PromiseOptions & { onBusy: Supply }): PromiseDecorator<Awaited<ReturnType<Supply>>>;
 export function DistributedLock(
   options: PromiseOptions & { onBusy?: 'throw' },
 ): PromiseDecorator<never>;
 export function DistributedLock(
   options: PromiseOptions & { onBusy: 'skip' },
 ): PromiseDecorator<undefined>;
-export function DistributedLock<
-  Leaf extends string | number | boolean | bigint,
-  Supply extends FromArguments<Literal<Leaf> | Promise<Literal<Leaf>>>,
->(options: PromiseOptions & { onBusy: Supply }): PromiseDecorator<Awaited<ReturnType<Supply>>>;
 export function DistributedLock(
   options: DistributedLockOptions & { observable: true },
 ): ObservableDecorator;
