@@ -18,7 +18,7 @@ export type HistoryEvent =
   /** A write to the shared resource. Writes take effect in the order of the history. */
   | { type: 'write'; id: string; key: string; token: number }
   /** `outcome` is `ok`, `cancelled`, an error's code or its text. `left` is when the work ended. */
-  | { type: 'settle'; id: string; outcome: string; left?: number }
+  | { type: 'settle'; id: string; outcome: string; left?: number; detail?: string }
   | { type: 'fault'; fault: string; at: number; ms: number; pid?: number }
   /** The key was still held or awaited after all callers had ended. */
   | { type: 'leftover'; key: string; state: unknown }

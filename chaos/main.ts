@@ -27,6 +27,7 @@ interface Flags {
   callers: number;
   lease: number;
   naive?: boolean;
+  history?: string;
 }
 
 const program = new Command('npm run chaos --')
@@ -42,13 +43,14 @@ const program = new Command('npm run chaos --')
   .option('--grants <number>', 'a target: end when it is reached, fail if it is not', count(1))
   .option('--faults <number>', 'a target, like --grants', count(1))
   .option('--workers <number>', 'processes', count(2), 6)
-  .option('--callers <number>', 'concurrent callers in each process', count(1), 12)
+  .option('--callers <number>', 'concurrent callers in each process', count(1), 24)
   .option(
     '--lease <time>',
     'the ttl of most locks; faults scale with it',
     duration(200),
     DEFAULT_LEASE,
   )
+  .option('--history <file>', 'keep the history, even of a run that passes')
   .option('--naive', 'test a plain SET NX lock on one Redis, which must fail')
   .action(async (givenUrl: string | undefined, flags: Flags) => {
     const { topology = 'redis', grants = 0, faults = 0 } = flags;

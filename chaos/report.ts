@@ -9,7 +9,6 @@ export interface ChaosReport {
   outcomes: Record<string, number>;
   successesByKind: Record<string, number>;
   violations: Violation[];
-  /** Kept only when there are violations. */
   historyFile?: string;
 }
 

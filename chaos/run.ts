@@ -31,6 +31,8 @@ export interface ChaosOptions {
   lease: number;
   /** Tests a plain SET NX lock in place of the library. */
   naive?: boolean;
+  /** Where to keep the history. Otherwise only a run with violations keeps it. */
+  history?: string;
 }
 
 export const DEFAULT_LEASE = 1500;
@@ -64,8 +66,8 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
     await each((slot) => slot.close());
 
     const report = reportOn(readHistory(historyFile), seed);
-    if (report.violations.length > 0) {
-      report.historyFile = join(tmpdir(), `lock-chaos-${runId}.jsonl`);
+    if (options.history ?? report.violations.length > 0) {
+      report.historyFile = options.history ?? join(tmpdir(), `lock-chaos-${runId}.jsonl`);
       copyFileSync(historyFile, report.historyFile);
     }
     return report;

@@ -1,6 +1,6 @@
 /** A process whose callers take locks without end, and record all that they see. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { LockError } from 'nestjs-distributed-lock';
+import { LockError, LockStoreError } from 'nestjs-distributed-lock';
 import { blockEventLoop, now } from '../test/support/clock.js';
 import { joinParent } from '../test/support/join-parent.js';
 import { until } from '../test/support/until.js';
@@ -26,6 +26,7 @@ async function perform(task: Task): Promise<void> {
   const { mode = 'write', permits = 1 } = task.options;
   const signal = cancelAfter === undefined ? undefined : AbortSignal.timeout(cancelAfter);
   let left: number | undefined;
+  let detail: string | undefined;
 
   const work = async (tokenOf: TokenReader) => {
     record({ type: 'enter', id, at: now() });
@@ -54,11 +55,14 @@ async function perform(task: Task): Promise<void> {
   const outcome = await subject.run(task, work, signal).then(
     () => 'ok',
     (error: unknown) => {
+      if (error instanceof LockStoreError) detail = error.message;
       if (error instanceof LockError) return error.code;
       return signal?.aborted && error === signal.reason ? 'cancelled' : String(error);
     },
   );
-  record({ type: 'settle', id, outcome, left });
+  record({ type: 'settle', id, outcome, left, detail });
+  // An open breaker fails calls at once, and they would crowd out all else in the history.
+  if (outcome === 'LOCK_STORE') await sleep(100);
 }
 
 async function caller(index: number): Promise<void> {

@@ -37,8 +37,8 @@ export function drawTask(random: Random, kinds: string[], prefix: string, lease:
   const key = (family: keyof typeof FAMILIES) =>
     `${prefix}${family}:${random.between(0, FAMILIES[family] - 1)}`;
   // Few callers wait long, or one paused holder would soon have all of them in its queue.
-  const wait = random.between(1, 40) === 1 ? 2 * lease : random.pick([0, 5, 20, 50]);
-  const kind = random.between(1, 100) === 1 ? 'long' : random.pick(kinds);
+  const wait = random.between(1, 100) === 1 ? 2 * lease : random.pick([0, 5, 20, 50]);
+  const kind = random.between(1, 150) === 1 ? 'long' : random.pick(kinds);
   const task = (keys: string[], options = {}, rest: Partial<Task> = {}): Task => ({
     kind,
     keys: [...new Set(keys)],

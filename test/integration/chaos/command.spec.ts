@@ -1,5 +1,8 @@
 import { execFile } from 'node:child_process';
 import { rmSync } from 'node:fs';
+import { createLockService } from 'nestjs-distributed-lock';
+import { redisStore } from 'nestjs-distributed-lock/redis';
+import { findLeftovers } from '../../../chaos/leftovers.js';
 import { startRedis } from '../../support/servers/redis.js';
 
 const chaos = (...args: string[]) =>
@@ -28,6 +31,14 @@ describe('npm run chaos', () => {
     const { code, output } = await chaos(redis.url, ...brief);
     expect(output).toMatch(/Faults .*block.*\n(.*\n)*Violations +0\n/);
     expect(code).toBe(0);
+  });
+
+  it('finds a lock that is still held at the end', async () => {
+    const locks = createLockService({ store: redisStore(redis.url), logger: false });
+    const leftovers = () => findLeftovers(redis.url, ['free', 'held'], 0);
+    expect(await locks.withLock('held', leftovers)).toMatchObject([{ key: 'held' }]);
+    expect(await leftovers()).toEqual([]);
+    await locks.close();
   });
 
   it('refuses a bad option before it starts anything', async () => {
