@@ -25,7 +25,7 @@ const contenders = {
   decorator: { label: '@DistributedLock', group: 'ours' },
   'with-lock': { label: 'LockService.withLock', group: 'ours' },
   acquire: { label: 'LockService.acquire', group: 'ours' },
-  'http-locked': { label: 'Locked HTTP route', group: 'ours' },
+  'http-locked': { label: 'Locked HTTP route', group: 'ours', warmUp: 3 },
 
   redlock: { label: 'redlock', group: 'library', dials, waitingDials },
   'redis-semaphore': { label: 'redis-semaphore', group: 'library', dials, waitingDials },
@@ -35,7 +35,7 @@ const contenders = {
     group: 'library',
     file: 'verrou',
     dials: { poolSize: [10, 64] },
-    waitingDials,
+    waitingDials: { retryDelay: [5, 20, 100] },
   },
   'node-redisson': {
     label: 'node-redisson',
@@ -49,7 +49,7 @@ const contenders = {
   'nest-redlock': { label: '@anchan828/nest-redlock', group: 'nest', dials, waitingDials },
 
   floor: { label: 'bare SET NX + Lua release', group: 'baseline', dials },
-  'http-unlocked': { label: 'the same route, unlocked', group: 'baseline' },
+  'http-unlocked': { label: 'the same route, unlocked', group: 'baseline', warmUp: 3 },
 } satisfies Record<string, Contender>;
 
 export type ContenderName = keyof typeof contenders;

@@ -47,6 +47,7 @@ const suites = Object.entries(SUITES).filter(
 );
 const rows = suites
   .flatMap(([, suite]) => suite.rows)
+  .filter(({ id }, index, all) => all.findIndex((row) => row.id === id) === index)
   .filter(({ id }) => options.rows?.test(id) ?? true);
 if (rows.length === 0) program.error('No row matches; --list shows their ids.');
 

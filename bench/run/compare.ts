@@ -13,9 +13,9 @@ interface Trial extends Entrant {
 }
 
 const LONGEST_TRIAL = 400;
-/** An entrant that scores this share of its group's best may yet prove to be the best. */
+/** An entrant that scores this share of its division's best may yet prove to be the best. */
 const WITHIN_REACH = 0.75;
-const FRONT_RUNNERS = { ours: Infinity, library: 3, nest: 2, baseline: 2 };
+const FRONT_RUNNERS = 3;
 
 /** Resolves each contender's best result, fastest first, or none when the store refuses the load. */
 export async function compare(stage: Stage, row: Comparison): Promise<Standing[]> {
@@ -35,7 +35,7 @@ export async function compare(stage: Stage, row: Comparison): Promise<Standing[]
 
   const trials: Trial[] = [];
   for (const contender of contenders) trials.push(...(await qualify(heat, contender)));
-  const standings = await race(heat, trials, rounds);
+  const standings = await race(heat, trials, frontRunners(trials, row), rounds);
   if (settings.profile) saveProfile(row.id, await heat.profile(ours));
 
   standings.sort((a, b) => scoreOf(b.figures, load) - scoreOf(a.figures, load));
@@ -69,11 +69,16 @@ async function qualify(heat: Heat, contender: ContenderName): Promise<Trial[]> {
 }
 
 /** Front runners run every round. Each other contender runs one, with its best settings. */
-async function race(heat: Heat, trials: Trial[], rounds: number): Promise<Standing[]> {
+async function race(
+  heat: Heat,
+  trials: Trial[],
+  leaders: Trial[],
+  rounds: number,
+): Promise<Standing[]> {
   const isBestOfItsOwn = (trial: Trial) =>
     trial === trials.find(({ contender }) => contender === trial.contender);
   const entrants = trials
-    .map((trial) => ({ trial, leads: isFrontRunner(trial, trials), rounds: [] as Figures[] }))
+    .map((trial) => ({ trial, leads: leaders.includes(trial), rounds: [] as Figures[] }))
     .filter(({ trial, leads }) => leads || isBestOfItsOwn(trial));
 
   for (let round = 0; round < rounds; round++) {
@@ -92,13 +97,18 @@ async function race(heat: Heat, trials: Trial[], rounds: number): Promise<Standi
   }));
 }
 
-function isFrontRunner(trial: Trial, trials: Trial[]): boolean {
-  if (isOurs(trial.contender)) return true;
-  const { group } = CONTENDERS[trial.contender];
-  const ranking = trials
-    .filter(({ contender }) => CONTENDERS[contender].group === group)
-    .sort((a, b) => b.score - a.score);
-  return (
-    ranking.indexOf(trial) < FRONT_RUNNERS[group] && trial.score >= ranking[0]!.score * WITHIN_REACH
-  );
+/** Nest modules race the libraries, unless the row has a target against them alone. */
+function frontRunners(trials: Trial[], { targets }: Comparison): Trial[] {
+  const isNestApart = targets?.some(({ versus }) => versus === 'nest');
+  function divisionOf({ contender }: Trial): string {
+    if (isOurs(contender)) return contender;
+    const { group } = CONTENDERS[contender];
+    return group === 'nest' && !isNestApart ? 'library' : group;
+  }
+  const ranked = trials.toSorted((a, b) => b.score - a.score);
+  return trials.filter((trial) => {
+    const division = ranked.filter((other) => divisionOf(other) === divisionOf(trial));
+    const isClose = trial.score >= division[0]!.score * WITHIN_REACH;
+    return isClose && division.indexOf(trial) < FRONT_RUNNERS;
+  });
 }

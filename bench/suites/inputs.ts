@@ -1,5 +1,6 @@
 import { REDIS_PEERS } from '../contenders.js';
 import { besideBestPeer } from '../report/tables.js';
+import { headline } from './headline.js';
 import { callersOf, NO_SLOWER, type Comparison, type Suite } from './suite.js';
 
 const versusPeers = (row: Omit<Comparison, 'store'> & Partial<Comparison>): Comparison => ({
@@ -10,16 +11,24 @@ const versusPeers = (row: Omit<Comparison, 'store'> & Partial<Comparison>): Comp
   ...row,
 });
 
+/** Has the headline row's id, so that it runs once when both suites do. */
+const asInHeadline = (callers: number): Comparison =>
+  versusPeers({
+    ...(headline.rows.find(({ id }) => id === `redis-${callers}`) as Comparison),
+    title: callersOf(callers),
+    rounds: 5,
+    targets: callers >= 16 ? [NO_SLOWER] : [],
+  });
+
 export const inputs: Suite = {
   tables: [besideBestPeer],
   rows: [
-    ...[1, 16, 256, 4096].map((callers) =>
-      versusPeers({
-        id: `callers-${callers}`,
-        title: callersOf(callers),
-        load: { keys: 'fresh', callers },
-      }),
-    ),
+    ...[1, 16, 256].map(asInHeadline),
+    versusPeers({
+      id: 'redis-4096',
+      title: callersOf(4096),
+      load: { keys: 'fresh', callers: 4096 },
+    }),
     versusPeers({
       id: 'long-keys',
       title: '1,000-byte keys, 256 callers',

@@ -52,7 +52,7 @@ const churning = (count: number): Row => ({
 export const scale: Suite = {
   tables: [allFigures],
   rows: [
-    holding(10_000, 30),
+    holding(10_000, 10),
     holding(100_000, 30),
     ...[false, true].flatMap((half) => [100, 1000, 10_000].map((count) => waiting(count, half))),
     churning(100_000),

@@ -19,7 +19,7 @@ export interface Target {
 }
 
 interface BaseRow {
-  /** Unique among all suites. */
+  /** Rows with one id share one result. */
   id: string;
   title: string;
   store: StoreName;

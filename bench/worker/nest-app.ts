@@ -2,12 +2,15 @@ import 'reflect-metadata';
 import type { DynamicModule, INestApplicationContext, Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 
-export function startApp(
+export async function startApp(
   lockModule: DynamicModule,
   providers: Type[] = [],
 ): Promise<INestApplicationContext> {
-  return NestFactory.createApplicationContext(
+  // Silent while it starts, since a store that refuses a kind of lock is no cause for alarm.
+  const app = await NestFactory.createApplicationContext(
     { module: class BenchModule {}, imports: [lockModule], providers },
-    { logger: ['error', 'warn'], abortOnError: false },
+    { logger: false, abortOnError: false },
   );
+  app.useLogger(['error', 'warn']);
+  return app;
 }
