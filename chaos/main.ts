@@ -43,7 +43,7 @@ const program = new Command('npm run chaos --')
   .option('--grants <number>', 'a target: end when it is reached, fail if it is not', count(1))
   .option('--faults <number>', 'a target, like --grants', count(1))
   .option('--workers <number>', 'processes', count(2), 6)
-  .option('--callers <number>', 'concurrent callers in each process', count(1), 24)
+  .option('--callers <number>', 'concurrent callers in each process', count(1), 12)
   .option(
     '--lease <time>',
     'the ttl of most locks; faults scale with it',

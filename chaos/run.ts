@@ -89,11 +89,11 @@ function inflictFaults(
     target !== undefined &&
     sum('grants') >= target.grants &&
     sum('faults') + storm.serverFaults >= target.faults;
-  const storm: Storm = new Storm(slots.length, () => now() > end || isOnTarget(), record);
+  const storm: Storm = new Storm(slots.length, lease, () => now() > end || isOnTarget(), record);
   const random = new Random(seed, 'server');
   return storm.play([
     ...slots.map((slot, index) => storm.workerLane(slot, workerFaults(seed, index, lease))),
-    ...(server ? [storm.serverLane(serverFaults(server, random, lease), random, lease)] : []),
+    ...(server ? [storm.serverLane(serverFaults(server, random, lease), random)] : []),
   ]);
 }
 

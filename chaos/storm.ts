@@ -12,9 +12,11 @@ export class Storm {
   #runningWorkerFaults = 0;
   #sparesWorkers = false;
   #hasFailed = false;
+  readonly #start = now();
 
   constructor(
     private readonly workers: number,
+    private readonly lease: number,
     private readonly isOver: () => boolean,
     private readonly record: Recorder,
   ) {}
@@ -29,18 +31,16 @@ export class Storm {
   async workerLane(slot: WorkerSlot, faults: Iterable<WorkerFault>): Promise<void> {
     for (const fault of faults) {
       if (!(await this.#calm(fault.after))) return;
-      // A paused holder shows nothing unless some healthy worker is there to take its key.
-      while (this.#sparesWorkers || this.#runningWorkerFaults >= this.workers - 1) {
-        if (!(await this.#calm(20))) return;
-      }
+      while (!this.#allowsWorkerFault()) if (!(await this.#calm(20))) return;
       this.#runningWorkerFaults++;
       await slot.inflict(fault).finally(() => this.#runningWorkerFaults--);
     }
   }
 
-  async serverLane(faults: ServerFault[], random: Random, lease: number): Promise<void> {
+  async serverLane(faults: ServerFault[], random: Random): Promise<void> {
+    const { lease } = this;
     for (let turn = 0; ; turn++) {
-      const gap = turn === 0 ? 2 * lease : random.between(3 * lease, 6 * lease);
+      const gap = turn === 0 ? 2 * lease : random.between(6 * lease, 12 * lease);
       if (!(await this.#calm(gap))) return;
       const fault = faults[turn % faults.length]!;
       if (fault.alone) {
@@ -55,6 +55,15 @@ export class Storm {
       this.serverFaults++;
       this.#sparesWorkers = false;
     }
+  }
+
+  #allowsWorkerFault(): boolean {
+    // Faults come in waves. Without lulls, paused workers would block the hot keys all the time,
+    // and no fault would strike in the middle of a hand-over.
+    const isLull = ((now() - this.#start) / this.lease) % 8 > 4;
+    // A paused holder shows nothing unless some healthy worker is there to take its key.
+    const isLastHealthy = this.#runningWorkerFaults >= this.workers - 1;
+    return !(isLull || isLastHealthy || this.#sparesWorkers);
   }
 
   /** Waits, and resolves whether the storm goes on. */

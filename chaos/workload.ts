@@ -13,7 +13,7 @@ export interface Task {
 }
 
 /** How many keys each family has. Most calls meet on few keys. */
-const FAMILIES = { hot: 3, cool: 32, rw: 2, semaphore: 2, long: 2 };
+const FAMILIES = { hot: 4, cool: 64, rw: 2, semaphore: 2, long: 2 };
 
 /** Long locks get this many leases as their ttl, so that they live through a restart. */
 export const LONG_LEASES = 3;
