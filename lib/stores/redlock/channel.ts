@@ -15,6 +15,8 @@ import type { Server, Setup } from './options.js';
 export interface Peers {
   /** Whether a majority is connected, so that no request has to wait for the rest. */
   haveMajority(): boolean;
+  /** Whether a majority is connected among the servers that are listed before this one. */
+  precede(channel: Channel): boolean;
   /** Whether another channel leads to this run of a server. */
   reach(run: string, asker: Channel): boolean;
   changed(channel: Channel): void;

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
+import { Ballot } from './ballot.js';
+import type { Manner } from './ballot.js';
 import type { Channel, Peers } from './channel.js';
 import { Inspector } from './inspector.js';
 import type { Server, Setup } from './options.js';
 import { Quorum } from './quorum.js';
 import { answerTo, isSplit } from './refusals.js';
 import { Voter } from './voter.js';
-import type { Manner } from './voter.js';
 
 /** A lock that a majority has voted for. */
 interface Stake {
@@ -16,8 +17,6 @@ interface Stake {
   sureUntil: number;
 }
 
-/** After this many ms of asking for a key in vain, other processes' waiters stand back. */
-const STARVATION = 200;
 const SPLIT_RETRIES = 5;
 
 export class RedlockConnection implements StoreConnection {
@@ -32,11 +31,13 @@ export class RedlockConnection implements StoreConnection {
     servers: readonly Server[],
     private readonly setup: Setup,
   ) {
-    const channels = () => this.voters.map(({ channel }) => channel);
+    const readyAmong = (count: number) =>
+      this.voters.reduce((sum, voter, index) => sum + +(index < count && voter.channel.isReady), 0);
     const peers: Peers = {
-      haveMajority: () =>
-        channels().filter(({ isReady }) => isReady).length >= this.quorum.majority,
-      reach: (run, asker) => channels().some((other) => other !== asker && other.run === run),
+      haveMajority: () => readyAmong(servers.length) >= this.quorum.majority,
+      precede: ({ server }) => readyAmong(servers.indexOf(server)) >= this.quorum.majority,
+      reach: (run, asker) =>
+        this.voters.some(({ channel }) => channel !== asker && channel.run === run),
       changed: (channel) => this.onChange(channel),
     };
     this.voters = servers.map((server) => new Voter(server, setup, peers, this.spread));
@@ -113,13 +114,12 @@ export class RedlockConnection implements StoreConnection {
   }
 
   close(): Promise<void> {
-    for (const { channel } of this.voters) channel.close();
+    for (const voter of this.voters) voter.close();
     return Promise.resolve();
   }
 
   private mannerOf({ key, queue }: Claim, now: number): Manner {
-    if (!queue) return 'try';
-    return now - (this.waitingSince.get(key) ?? now) > STARVATION ? 'starve' : 'wait';
+    return queue ? Math.round(now - (this.waitingSince.get(key) ?? now)) : 'try';
   }
 
   /** Copies held locks to a server that lacks them, so that they can outlast the loss of another. */
@@ -128,7 +128,7 @@ export class RedlockConnection implements StoreConnection {
     for (const { key, id, sureUntil } of this.stakes.values()) {
       if (sureUntil <= now || voter.mayHave(id)) continue;
       // A failure costs nothing, and the next tick tries again.
-      voter.acquire(key, id, Math.ceil(sureUntil - now), 'copy').catch(() => undefined);
+      void voter.take(new Ballot(key, 'copy'), id, Math.ceil(sureUntil - now));
     }
   };
 

@@ -1,33 +1,8 @@
 import Redlock, { ExecutionError, Lock } from 'redlock';
 import type { Client } from 'redlock';
-import type { Manner, Refusal, Vote, Voter } from './voter.js';
-
-/** The votes on one request. redlock counts a refusal and a fault alike, and we must not. */
-class Ballot {
-  readonly votes: Vote[] = [];
-  fault: unknown;
-
-  constructor(
-    readonly key: string,
-    readonly manner: Manner = 'try',
-    readonly linger?: number,
-  ) {}
-
-  async record(cast: Promise<Vote>): Promise<number> {
-    try {
-      const vote = await cast;
-      this.votes.push(vote);
-      return vote === 1 ? 1 : 0;
-    } catch (fault) {
-      this.fault ??= fault;
-      throw fault;
-    }
-  }
-
-  get denials(): number {
-    return this.votes.filter((vote) => vote === 0).length;
-  }
-}
+import { Ballot } from './ballot.js';
+import type { Manner, Refusal } from './ballot.js';
+import type { Voter } from './voter.js';
 
 /**
  * Puts requests to the vote with `redlock`, which names each lock, counts to a majority and takes
@@ -102,12 +77,12 @@ export class Quorum {
     return {
       evalsha: (hash, _keys, [ballot, id, ttl = 0]) => {
         const { acquireScript, extendScript } = this.redlock.scripts;
-        const { key, manner, linger } = ballot;
-        if (hash === acquireScript.hash) return ballot.record(voter.acquire(key, id, ttl, manner));
-        if (hash === extendScript.hash) return ballot.record(voter.extend(key, id, ttl));
-        const released = voter.release(key, id, linger ?? 0);
-        // Without a linger, this is redlock taking back a partial lock, which is no vote on it.
-        return linger === undefined ? released.then(Number) : ballot.record(released);
+        if (hash === acquireScript.hash) return voter.acquire(ballot, id, ttl);
+        if (hash === extendScript.hash) return voter.extend(ballot, id, ttl);
+        if (ballot.linger !== undefined) return voter.release(ballot, id, ballot.linger);
+        // redlock is taking back a partial lock, and a server that hangs must not delay the answer.
+        voter.withdraw(id);
+        return Promise.resolve(1);
       },
     };
   }

@@ -1,5 +1,5 @@
 import type { Answer } from '../store.js';
-import type { Refusal } from './voter.js';
+import type { Refusal } from './ballot.js';
 
 /** No server announces a release, so waiters poll, each at a pace of its own. */
 const nextPoll = (): number => 10 + Math.random() * 40;

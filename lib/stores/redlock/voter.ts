@@ -1,153 +1,147 @@
-import { createHash } from 'node:crypto';
-import { Batcher } from '../batcher.js';
 import { redacted } from '../redis/faults.js';
+import type { Ballot, Count, Vote } from './ballot.js';
 import { Channel } from './channel.js';
 import type { Peers } from './channel.js';
-import { lua } from './lua.generated.js';
 import type { Server, Setup } from './options.js';
+import { Requests } from './requests.js';
+import type { Copy } from './requests.js';
+
+export type Sighting = ['held', timeLeft: number, record: string, now: number];
+
+/** The longest that a server waits for a new lock when the servers before it make a majority. */
+const STANDBY = 5;
+
+const newCopy = (key: string, id: string): Copy => ({ key, id, sent: false, run: undefined });
+const asFault = (text: string): Error => redacted(new Error(text));
 
 /**
- * `try` asks once. `wait` stands back for a starving waiter, and `starve` is one. `copy` adds a
- * server to those that hold a lock already.
+ * One server's say in each decision. It remembers what it gave, so that nothing is left there.
+ * Its votes never reject, and make few promises, since each lock needs several of them.
  */
-export type Manner = 'try' | 'wait' | 'starve' | 'copy';
-
-export type Refusal = [
-  reason: 'taken' | 'later' | 'yield' | 'foreign',
-  retryIn?: number,
-  rival?: string,
-];
-export type Sighting = ['held', timeLeft: number, record: string, now: number];
-export type Vote = 0 | 1 | Refusal;
-
-interface Request {
-  readonly operation: 'acquire' | 'extend' | 'release' | 'inspect' | 'evict';
-  readonly key: string;
-  readonly id: string;
-  readonly millis: number;
-  readonly manner: Manner | undefined;
-  readonly at: number;
-}
-
-/** A lock that the server may have. */
-interface Copy {
-  /** The run of the server that last voted for it. */
-  run?: string;
-  sent?: boolean;
-}
-
-const VOTES = { source: lua.votes, sha: createHash('sha1').update(lua.votes).digest('hex') };
-
-/** One server's say in each decision. It remembers what it gave, so that nothing is left there. */
 export class Voter {
   readonly channel: Channel;
-  private readonly batcher = new Batcher((batch: Request[]) => this.send(batch), {
-    inFlight: 4,
-    size: 128,
-  });
+  private readonly requests: Requests;
   private readonly copies = new Map<string, Copy>();
+  /** Votes on new locks that have not been needed so far. Most locks end before they are cast. */
+  private readonly deferred = new Map<string, () => void>();
+  private timer: NodeJS.Timeout | undefined;
   /** Releases that did not get through, to send once the server is back. */
-  private readonly debts = new Map<string, () => Promise<Vote>>();
-  private readonly owner: string;
+  private readonly debts = new Map<Copy, { lingerUntil: number }>();
 
-  constructor(server: Server, setup: Setup, peers: Peers, tick: (voter: Voter) => void) {
-    this.owner = `${setup.pid} ${setup.host}`;
+  constructor(
+    server: Server,
+    setup: Setup,
+    private readonly peers: Peers,
+    tick: (voter: Voter) => void,
+  ) {
     this.channel = new Channel(server, setup, peers, () => {
       this.payDebts();
       tick(this);
     });
+    this.requests = new Requests(this.channel, setup);
   }
 
   mayHave(id: string): boolean {
-    return this.copies.has(id);
+    return this.copies.has(id) || this.deferred.has(id);
   }
 
-  async acquire(key: string, id: string, ttl: number, manner: Manner): Promise<Vote> {
-    if (this.channel.isWrittenOff) throw this.channel.fault;
-    const copy: Copy = {};
-    this.copies.set(id, copy);
-    const vote = await this.ask<Vote>('acquire', key, id, ttl, manner).catch((fault: unknown) => {
-      if (!copy.sent) this.copies.delete(id);
-      throw fault;
+  acquire(ballot: Ballot, id: string, ttl: number): Promise<Count> {
+    if (!this.peers.precede(this.channel)) return this.take(ballot, id, ttl);
+    return new Promise((resolve) => {
+      this.deferred.set(id, () => resolve(this.take(ballot, id, ttl)));
+      this.timer ??= setTimeout(this.castDeferred, STANDBY);
+      ballot.ifNeeded(() => this.cast(id));
     });
-    if (vote !== 1) this.copies.delete(id);
-    else if (this.copies.has(id)) copy.run = this.channel.run;
-    // It had to be sent again, and so came after its own release.
-    else await this.ask('release', key, id, 0);
-    return vote;
   }
 
-  async extend(key: string, id: string, ttl: number): Promise<Vote> {
+  take(ballot: Ballot, id: string, ttl: number): Promise<Count> {
+    if (this.channel.isWrittenOff) return Promise.resolve(ballot.recordFault(this.channel.fault));
+    const copy = newCopy(ballot.key, id);
+    this.copies.set(id, copy);
+    return this.requests.add<Vote>('acquire', copy, ttl, ballot.manner).then(
+      (vote) => {
+        // It had to be sent again, and so came after its own release.
+        if (vote === 1 && this.copies.get(id) !== copy) void this.giveBack(copy, 0);
+        return this.count(ballot, copy, vote);
+      },
+      (fault) => {
+        if (!copy.sent) this.copies.delete(id);
+        return ballot.recordFault(fault);
+      },
+    );
+  }
+
+  extend(ballot: Ballot, id: string, ttl: number): Promise<Count> {
+    this.cast(id);
     const copy = this.copies.get(id);
-    if (!copy) return 0;
-    const vote = await this.ask<Vote>('extend', key, id, ttl);
-    if (vote === 1) copy.run = this.channel.run;
-    else this.copies.delete(id);
-    return vote;
+    if (!copy) return Promise.resolve(ballot.record(0));
+    return this.requests.add<Vote>('extend', copy, ttl).then(
+      (vote) => this.count(ballot, copy, vote),
+      (fault) => ballot.recordFault(fault),
+    );
   }
 
-  async release(key: string, id: string, linger: number): Promise<Vote> {
-    if (!this.copies.has(id)) return 0;
-    try {
-      const vote = await this.ask<Vote>('release', key, id, linger);
-      this.copies.delete(id);
-      return vote;
-    } catch (fault) {
-      const until = performance.now() + linger;
-      const timeLeft = () => Math.max(0, Math.ceil(until - performance.now()));
-      if (this.copies.has(id)) this.debts.set(id, () => this.release(key, id, timeLeft()));
-      throw fault;
-    }
+  release(ballot: Ballot, id: string, linger: number): Promise<Count> {
+    if (linger > 0) this.cast(id);
+    else this.deferred.delete(id);
+    const copy = this.copies.get(id);
+    if (copy) return this.giveBack(copy, linger, ballot);
+    if (!this.peers.precede(this.channel)) return Promise.resolve(ballot.record(0));
+    // It keeps quiet if it can, since for each "no" redlock makes an error with a stack trace.
+    return new Promise((resolve) => ballot.ifNeeded(() => resolve(ballot.record(0))));
   }
 
-  look(operation: 'inspect' | 'evict', key: string): Promise<Sighting | 0> {
-    return this.ask(operation, key, '', 0);
+  /** Takes back this server's part of a lock that did not win, and waits for nothing. */
+  withdraw(id: string): void {
+    const copy = this.copies.get(id);
+    if (copy) void this.giveBack(copy, 0);
+  }
+
+  async look(operation: 'inspect' | 'evict', key: string): Promise<Sighting | 0> {
+    const reply = await this.requests.add<Sighting | 0>(operation, newCopy(key, ''));
+    if (typeof reply === 'string') throw asFault(reply);
+    return reply;
   }
 
   payDebts(): void {
-    const debts = [...this.debts.values()];
+    const debts = [...this.debts];
     this.debts.clear();
-    // One that fails again is a debt again.
-    void Promise.allSettled(debts.map((pay) => pay()));
+    for (const [copy, { lingerUntil }] of debts) {
+      void this.giveBack(copy, Math.max(0, Math.ceil(lingerUntil - performance.now())));
+    }
   }
 
-  private async ask<Reply>(
-    operation: Request['operation'],
-    key: string,
-    id: string,
-    millis: number,
-    manner?: Manner,
-  ): Promise<Reply> {
-    const reply = await this.batcher.add({
-      operation,
-      key,
-      id,
-      millis,
-      manner,
-      at: performance.now(),
-    });
-    if (typeof reply === 'string') throw redacted(new Error(reply));
-    return reply as Reply;
+  close(): void {
+    clearTimeout(this.timer);
+    this.channel.close();
   }
 
-  private send(batch: Request[]): Promise<unknown[]> {
-    const { channel, owner } = this;
-    return channel.send(async (link, resent) => {
-      const requests = JSON.stringify(batch.map((request) => this.encode(request)));
-      const reply = link.run(VOTES, channel.server.prefix, owner, channel.graceEnd, requests);
-      const votes = (await reply) as unknown[];
-      if (!resent) return votes;
-      // A release that finds nothing may have done its work the first time.
-      return votes.map((vote, index) =>
-        vote === 0 && batch[index]!.operation === 'release' ? 1 : vote,
-      );
-    }, batch.at(-1)!.at);
+  private count(ballot: Ballot, copy: Copy, vote: Vote | string): Count {
+    if (typeof vote === 'string') return ballot.recordFault(asFault(vote));
+    if (vote === 1) copy.run = this.channel.run;
+    else this.copies.delete(copy.id);
+    return ballot.record(vote);
   }
 
-  private encode({ operation, key, id, millis, manner }: Request): string[] {
-    const copy = this.copies.get(id);
-    if (copy) copy.sent = true;
-    const outlivedServer = copy?.run !== undefined && copy.run !== this.channel.run;
-    return [operation, key, id, String(millis), manner ?? (outlivedServer ? 'reclaim' : '')];
+  private giveBack(copy: Copy, linger: number, ballot?: Ballot): Promise<Count> {
+    const owe = (fault: unknown): Count => {
+      if (copy.sent) this.debts.set(copy, { lingerUntil: performance.now() + linger });
+      return ballot?.recordFault(fault) ?? 0;
+    };
+    return this.requests.add<Vote>('release', copy, linger).then((vote) => {
+      this.copies.delete(copy.id);
+      return typeof vote === 'string' ? owe(asFault(vote)) : (ballot?.record(vote) ?? 0);
+    }, owe);
   }
+
+  private cast(id: string): void {
+    const vote = this.deferred.get(id);
+    this.deferred.delete(id);
+    vote?.();
+  }
+
+  private readonly castDeferred = (): void => {
+    this.timer = undefined;
+    for (const id of this.deferred.keys()) this.cast(id);
+  };
 }

@@ -14,5 +14,7 @@ describe.each([
   });
   afterAll(() => server?.stop());
 
-  describeStoreContract('redlock', { createStore: () => redlockStore(server.urls) });
+  describeStoreContract('redlock', {
+    createStore: () => redlockStore(server.urls, { restartGrace: 0 }),
+  });
 });

@@ -2,7 +2,8 @@
 -- A vote is 1 for yes, 0 for "not yours", [refusal, milliseconds, detail], or an error's text.
 --
 -- A lock is a string that starts with the 32 hex digits of its id and expires, as in redlock.
-local base, owner, graceEnd = KEYS[1], ARGV[1], tonumber(ARGV[2])
+local base, graceEnd = KEYS[1], tonumber(ARGV[2])
+local session, owner = string.match(ARGV[1], '^(%S+) (.*)$')
 local call = redis.call
 
 local clock
@@ -33,23 +34,38 @@ local function put(name, id, ttl)
   return call('SET', name, string.format('%s %d %s', id, now(), owner), 'NX', 'PX', ttl)
 end
 
+-- A waiter that has gone without a key for this many ms has those who came later stand back.
+local STARVATION = 200
+
+-- No key can have this name, since byte 255 never occurs in UTF-8.
+local function starvingName(key)
+  return base .. '\255starving:' .. key
+end
+
+-- Whether another session has starved for clearly longer. In a close call, servers would disagree.
+local function mustYield(note, waited)
+  local since, starving = string.match(note or '', '^(%d+) (%S+)$')
+  return since and starving ~= session and now() - since > waited + STARVATION / 4
+end
+
 local operations = {}
 
 function operations.acquire(key, id, ttl, manner)
   if manner ~= 'copy' and graceLeft() > 0 then return { 'later', graceLeft() } end
-  -- No key can have this name, since byte 255 never occurs in UTF-8.
-  local name, starving = base .. key, base .. '\255starving:' .. key
-  if manner == 'wait' and call('EXISTS', starving) == 1 then return { 'yield' } end
+  local name, waited = base .. key, tonumber(manner)
+  local note = waited and call('GET', starvingName(key))
+  if mustYield(note, waited) then return { 'yield' } end
   if put(name, id, ttl) then
-    if manner == 'starve' then call('DEL', starving) end
+    if note then call('DEL', starvingName(key)) end
     return 1
   end
   local holder = idAt(name)
   if holder == id then return 1 end
   local timeLeft = call('PTTL', name)
   if timeLeft < 0 then return { 'foreign' } end
-  -- Lasts for a few of the waiter's polls, and has other waiters stand back meanwhile.
-  if manner == 'starve' then call('SET', starving, '', 'PX', '150') end
+  if waited and waited > STARVATION then
+    call('SET', starvingName(key), string.format('%d %s', now() - waited, session), 'PX', STARVATION)
+  end
   return { 'taken', timeLeft, holder }
 end
 
@@ -70,6 +86,8 @@ function operations.release(key, id, linger, manner)
   if idAt(name) == id then
     return linger == '0' and call('DEL', name) or call('PEXPIRE', name, linger)
   end
+  -- A release that is sent again may have done its work the first time.
+  if manner == 'again' then return 1 end
   return mayReclaim(manner) and (linger == '0' or put(name, id, linger)) and 1 or 0
 end
 

@@ -1,0 +1,66 @@
+import { createHash } from 'node:crypto';
+import { Batcher } from '../batcher.js';
+import type { Manner } from './ballot.js';
+import type { Channel } from './channel.js';
+import { lua } from './lua.generated.js';
+import type { Setup } from './options.js';
+
+/** A lock that a server may have. */
+export interface Copy {
+  readonly key: string;
+  readonly id: string;
+  sent: boolean;
+  /** The run of the server that last voted for it. */
+  run: string | undefined;
+}
+
+export type Operation = 'acquire' | 'extend' | 'release' | 'inspect' | 'evict';
+
+interface Request {
+  readonly operation: Operation;
+  readonly copy: Copy;
+  readonly millis: number;
+  readonly manner: Manner | undefined;
+  readonly at: number;
+}
+
+const VOTES = { source: lua.votes, sha: createHash('sha1').update(lua.votes).digest('hex') };
+
+/** Carries the requests of one tick to one server in one script call. */
+export class Requests {
+  private readonly sender: string;
+  // Few at a time, since the servers already work side by side.
+  private readonly batcher = new Batcher((batch: Request[]) => this.send(batch), {
+    inFlight: 2,
+    size: 128,
+  });
+
+  constructor(
+    private readonly channel: Channel,
+    { session, pid, host }: Setup,
+  ) {
+    this.sender = `${session} ${pid} ${host}`;
+  }
+
+  /** Resolves the script's reply, or the text of the error that this one request met. */
+  add<Reply>(operation: Operation, copy: Copy, millis = 0, manner?: Manner) {
+    const request = { operation, copy, millis, manner, at: performance.now() };
+    return this.batcher.add(request) as Promise<Reply | string>;
+  }
+
+  private send(batch: Request[]): Promise<unknown[]> {
+    const { channel, sender } = this;
+    return channel.send((link, resent) => {
+      const requests = JSON.stringify(batch.map((request) => this.encode(request, resent)));
+      const votes = link.run(VOTES, channel.server.prefix, sender, channel.graceEnd, requests);
+      return votes as Promise<unknown[]>;
+    }, batch.at(-1)!.at);
+  }
+
+  private encode({ operation, copy, millis, manner }: Request, resent: boolean): string[] {
+    copy.sent = true;
+    const outlivedServer = copy.run !== undefined && copy.run !== this.channel.run;
+    const how = manner ?? (outlivedServer ? 'reclaim' : resent ? 'again' : '');
+    return [operation, copy.key, copy.id, `${millis}`, `${how}`];
+  }
+}
