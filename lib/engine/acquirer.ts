@@ -10,6 +10,7 @@ import { Handle } from './handle.js';
 import type { Hold } from './hold.js';
 import { findEntry, reenter, tryReenter } from './reentrancy.js';
 import { joinRelay } from './relay.js';
+import { Roster } from './roster.js';
 import { alarm } from './scheduler.js';
 import { StoreLink } from './store-link.js';
 import { takeLease } from './waiter.js';
@@ -18,7 +19,7 @@ const LONGEST_BACKOFF = 30_000;
 
 /** Turns a call into a handle: all of its keys or none, with its retries and its fallback. */
 export class Acquirer {
-  private readonly pending = new Set<Call>();
+  private readonly pending = new Roster<Call>();
   private readonly fallbacks = new Map<StoreLink, StoreLink>();
   private closing = false;
 
@@ -49,11 +50,11 @@ export class Acquirer {
   /** Fails every waiting call and refuses new ones, except those of running holders. */
   refuseNewCalls(): void {
     this.closing = true;
-    for (const call of this.pending) if (!call.nested) call.interrupt(closingError(call));
+    for (const call of this.pending.all()) if (!call.nested) call.interrupt(closingError(call));
   }
 
   failWaitingCalls(): void {
-    for (const call of this.pending) call.interrupt(closingError(call));
+    for (const call of this.pending.all()) call.interrupt(closingError(call));
   }
 
   /** @param counted Whether the call needs the store, and so shows in events. */
@@ -61,10 +62,11 @@ export class Acquirer {
     const { link, settings, signal } = call;
     const startedAt = performance.now();
     const onAbort = signal && (() => call.interrupt(signal.reason));
+    let pendingId = 0;
     if (counted) this.events.emit('attempt', call);
     try {
       if (counted) this.checkAdmission(call);
-      this.pending.add(call);
+      pendingId = this.pending.add(call);
       if (onAbort) signal.addEventListener('abort', onAbort);
       call.deadline = startedAt + settings.wait;
 
@@ -77,9 +79,9 @@ export class Acquirer {
               await reenter(handle, parent);
               continue;
             }
-            const hold = await this.take(call, key);
-            if (!link.holders.tryEnter(hold)) await enterBesideOtherKind(hold, call);
-            handle.entries.push(new Entry(handle, hold));
+            const entry = new Entry(handle, await this.take(call, key));
+            if (!link.holders.tryEnter(entry)) await enterAfterOtherKind(entry);
+            handle.entries.push(entry);
           }
           call.throwIfInterrupted();
         } catch (error) {
@@ -97,7 +99,7 @@ export class Acquirer {
       if (counted) this.events.emit('failed', call, waited, reasonOf(call, error));
       throw error;
     } finally {
-      this.pending.delete(call);
+      this.pending.delete(pendingId);
       if (onAbort) signal.removeEventListener('abort', onAbort);
     }
   }
@@ -157,11 +159,11 @@ export class Acquirer {
   }
 }
 
-async function enterBesideOtherKind(hold: Hold, call: Call): Promise<void> {
+async function enterAfterOtherKind(entry: Entry): Promise<void> {
   try {
-    await call.link.holders.enter(hold, call);
+    await entry.handle.call.link.holders.enter(entry);
   } catch (error) {
-    void hold.release(true);
+    void entry.hold.release(true);
     throw error;
   }
 }

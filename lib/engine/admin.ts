@@ -24,7 +24,7 @@ export async function* list(link: StoreLink, prefix: string): AsyncGenerator<Hel
 export async function forceRelease(link: StoreLink, key: string): Promise<boolean> {
   checkKey(key);
   const held = await ask(link, (connection) => connection.forceRelease(key), key);
-  for (const claimant of link.claimants.values()) {
+  for (const claimant of link.claimants.all()) {
     if (claimant.claim.key === key) claimant.recheck();
   }
   return held;

@@ -97,7 +97,7 @@ export class Call implements LockCall {
   }
 
   timedOut(key: string): LockBusyError {
-    const hint = this.link.holders.has(key)
+    const hint = this.link.holders.seemsToHave(key)
       ? '. It is held in this process: a call re-enters only inside its holder, and after acquire() only inside handle.run()'
       : '';
     return this.busy(key, `was not granted within ${this.settings.wait} ms${hint}`);

@@ -81,6 +81,12 @@ export class LockEngine {
     return new Call(keys, label, settings, link, signal);
   }
 
+  /** The calls that hold a key now. */
+  holders(): Set<Handle> {
+    const entries = [...this.links.values()].flatMap(({ holders }) => holders.all());
+    return new Set(entries.map(({ handle }) => handle));
+  }
+
   /** Leaves the lock in the caller's hands. */
   async acquire(call: Call): Promise<Handle> {
     call.manual = true;

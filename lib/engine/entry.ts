@@ -19,6 +19,8 @@ export type Verdict = boolean | Promise<boolean>;
  */
 export class Entry {
   children: Entry[] | undefined;
+  /** Its number among the local holders. */
+  rosterId = 0;
   private turns: Set<Turn> | undefined;
 
   constructor(
@@ -27,6 +29,10 @@ export class Entry {
     private readonly parent?: Entry,
   ) {
     if (!parent) hold.owner = this;
+  }
+
+  get key(): string {
+    return this.hold.claim.key;
   }
 
   /** Lets a nested call in, unless it has to wait for its turn. */
@@ -54,7 +60,7 @@ export class Entry {
   }
 
   lose(): void {
-    this.handle.lose(this.hold.claim.key);
+    this.handle.lose(this.key);
     this.children?.slice().forEach((child) => child.lose());
   }
 
@@ -62,7 +68,7 @@ export class Entry {
     const { parent, hold } = this;
     if (!parent) {
       const verdict = hold.release(unused);
-      this.handle.call.link.holders.leave(hold);
+      this.handle.call.link.holders.leave(this);
       return verdict;
     }
     const { held } = hold;

@@ -66,9 +66,7 @@ export class Handle implements LockHandle {
   }
 
   get tokens(): Record<string, number> {
-    return Object.fromEntries(
-      this.entries.map((entry) => [entry.hold.claim.key, this.tokenOf(entry)]),
-    );
+    return Object.fromEntries(this.entries.map((entry) => [entry.key, this.tokenOf(entry)]));
   }
 
   get held(): boolean {

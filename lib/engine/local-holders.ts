@@ -1,90 +1,94 @@
 import { mayJoin } from '../stores/admission.js';
-import type { Call } from './call.js';
-import type { Hold } from './hold.js';
+import type { Entry } from './entry.js';
+import { Roster } from './roster.js';
 
-interface Pending {
-  readonly hold: Hold;
-  readonly resume: () => void;
+interface KeyHolders {
+  readonly entries: Set<Entry>;
+  /** Granted, but waiting for holders of the other kind to leave. */
+  readonly pending: Map<Entry, () => void>;
 }
 
 /**
- * The holds that work is running under in this process, by key. The store and the in-process
+ * The outermost entries that work is running under in this process. The store and the in-process
  * fallback know nothing of each other, so this is where their holders are kept apart.
  */
 export class LocalHolders {
-  /** Called whenever the last hold leaves. */
+  /** Called whenever the last holder leaves. */
   onEmpty: (() => void) | undefined;
-  private readonly holds = new Map<string, Hold | Set<Hold>>();
-  private readonly pending = new Map<string, Set<Pending>>();
-  private degradedCount = 0;
+  private readonly entries = new Roster<Entry>();
+  /** Kept from the first degraded holder until the last holder leaves: normal ones need no look-up. */
+  private byKey: Map<string, KeyHolders> | undefined;
 
-  get isEmpty(): boolean {
-    return this.holds.size === 0;
+  get size(): number {
+    return this.entries.size;
   }
 
-  has(key: string): boolean {
-    return this.holds.has(key);
+  all(): Entry[] {
+    return this.entries.all();
   }
 
-  all(): Hold[] {
-    return [...this.holds.keys()].flatMap((key) => this.of(key));
+  /** For hints only: among very many holders it may miss one, rather than be slow. */
+  seemsToHave(key: string): boolean {
+    return this.entries.sample().some((entry) => entry?.key === key);
   }
 
-  tryEnter(hold: Hold): boolean {
-    const { key } = hold.claim;
-    const present = this.holds.get(key);
-    if (present && this.clashes(hold)) return false;
-    if (!present) this.holds.set(key, hold);
-    else if (present instanceof Set) present.add(hold);
-    else this.holds.set(key, new Set([present, hold]));
-    if (hold.degraded) this.degradedCount++;
+  tryEnter(entry: Entry): boolean {
+    if (entry.hold.degraded) this.keepIndex();
+    if (this.byKey) {
+      const { entries } = this.holdersOf(entry);
+      if (clashes(entry, entries)) return false;
+      entries.add(entry);
+    }
+    entry.rosterId = this.entries.add(entry);
     return true;
   }
 
   /** Waits for the holders of the other kind to leave. */
-  enter(hold: Hold, call: Call): Promise<void> {
-    const { key } = hold.claim;
-    return call.suspend((resume) => {
-      const waiter = { hold, resume };
-      this.pending.set(key, (this.pending.get(key) ?? new Set()).add(waiter));
-      return () => this.withdraw(waiter);
-    }, call.busyTimeout(key));
+  async enter(entry: Entry): Promise<void> {
+    const { call } = entry.handle;
+    const { pending } = this.holdersOf(entry);
+    await call.suspend<void>((resume) => {
+      pending.set(entry, resume);
+      return () => pending.delete(entry);
+    }, call.busyTimeout(entry.key));
   }
 
-  leave(hold: Hold): void {
-    const { key } = hold.claim;
-    const present = this.holds.get(key);
-    if (present instanceof Set && present.size > 1) present.delete(hold);
-    else this.holds.delete(key);
-    if (hold.degraded) this.degradedCount--;
-    if (this.pending.size > 0) this.admitPending(key);
-    if (this.isEmpty) this.onEmpty?.();
+  leave(entry: Entry): void {
+    this.entries.delete(entry.rosterId);
+    if (this.byKey) this.admitPending(entry, this.byKey);
+    if (this.size > 0) return;
+    this.byKey = undefined;
+    this.onEmpty?.();
   }
 
-  private admitPending(key: string): void {
-    for (const waiter of this.pending.get(key) ?? []) {
-      if (!this.tryEnter(waiter.hold)) continue;
-      this.withdraw(waiter);
-      waiter.resume();
+  private admitPending(leaver: Entry, byKey: Map<string, KeyHolders>): void {
+    const { entries, pending } = this.holdersOf(leaver);
+    entries.delete(leaver);
+    for (const [entry, resume] of pending) {
+      if (!this.tryEnter(entry)) continue;
+      pending.delete(entry);
+      resume();
     }
+    if (entries.size === 0) byKey.delete(leaver.key);
   }
 
-  private withdraw(waiter: Pending): void {
-    const { key } = waiter.hold.claim;
-    const waiters = this.pending.get(key);
-    if (waiters?.delete(waiter) && waiters.size === 0) this.pending.delete(key);
+  private keepIndex(): void {
+    if (this.byKey) return;
+    this.byKey = new Map();
+    for (const entry of this.all()) this.holdersOf(entry).entries.add(entry);
   }
 
-  private clashes({ claim, degraded }: Hold): boolean {
-    if (!degraded && this.degradedCount === 0) return false;
-    const present = this.of(claim.key);
-    return present.some(
-      (other) => other.degraded !== degraded && !mayJoin(other.claim, present.length, claim),
-    );
+  private holdersOf({ key }: Entry): KeyHolders {
+    const holders = this.byKey!.get(key) ?? { entries: new Set(), pending: new Map() };
+    this.byKey!.set(key, holders);
+    return holders;
   }
+}
 
-  private of(key: string): Hold[] {
-    const present = this.holds.get(key) ?? new Set<Hold>();
-    return present instanceof Set ? [...present] : [present];
+function clashes({ hold }: Entry, present: Set<Entry>): boolean {
+  for (const { hold: other } of present) {
+    if (other.degraded === hold.degraded) continue;
+    if (!mayJoin(other.claim, present.size, hold.claim)) return true;
   }
+  return false;
 }

@@ -18,7 +18,7 @@ export function findEntry({ link }: Call, key: string): Entry | undefined {
 /** Enters the key that `parent` holds, unless a sibling has its turn. */
 export function tryReenter(handle: Handle, parent: Entry): boolean {
   const { call } = handle;
-  const { key } = parent.hold.claim;
+  const { key } = parent;
   const outer = parent.handle.call.settings;
   if (!covers(outer, call.settings)) {
     const problem = `cannot be taken as ${nameOf(call.settings)} inside ${nameOf(outer)} on its key`;
@@ -43,7 +43,7 @@ function nameOf({ mode, permits }: Access): string {
 export async function reenter(handle: Handle, parent: Entry): Promise<void> {
   if (tryReenter(handle, parent)) return;
   const { call } = handle;
-  const { key } = parent.hold.claim;
+  const { key } = parent;
   if (!parent.hold.held) throw call.lost(key, 'before its work began');
 
   // None of these can end before the turn comes.

@@ -17,14 +17,14 @@ interface Runner {
   readonly fail: (reason: unknown) => void;
 }
 
-/** Joins the relay on `key` if the call allows barging and has rivals in this process. */
+/** Joins the relay on `key` if the call allows barging and others in this process wait for it. */
 export function joinRelay(call: Call, key: string): Promise<Hold> | undefined {
   const { link, settings } = call;
   if (!mayBarge(settings) || link.breaker?.isOpen) return undefined;
   // Each holder needs a token of its own, or the lease cannot be passed along.
   if (link.store.capabilities.tokenSpans === false) return undefined;
   let relay = link.relays.get(key);
-  if (!relay && (link.holders.has(key) || link.lines.has(key))) relay = new Relay(call, key);
+  if (!relay && link.lines.has(key)) relay = new Relay(call, key);
   return relay?.ttl === settings.ttl ? relay.join(call) : undefined;
 }
 

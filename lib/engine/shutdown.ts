@@ -43,13 +43,13 @@ export class Shutdown {
     this.stopElections();
     acquirer.refuseNewCalls();
     await until(
-      () => acquirer.isIdle && links.every(({ holders }) => holders.isEmpty),
+      () => acquirer.isIdle && links.every(({ holders }) => holders.size === 0),
       this.timeout,
     );
 
     acquirer.failWaitingCalls();
     const overdue = links.flatMap(({ holders }) => holders.all());
-    for (const hold of overdue) hold.abandon();
+    for (const { hold } of overdue) hold.abandon();
     if (overdue.length > 0) {
       const message = `${overdue.length} lock(s) were still held after shutdownTimeout; their signals were aborted`;
       this.engine.events.emit('warning', message);
@@ -59,7 +59,7 @@ export class Shutdown {
 }
 
 async function disconnect(link: StoreLink): Promise<void> {
-  if (link.holders.isEmpty || !link.store.capabilities.sessionBound) return link.close();
+  if (link.holders.size === 0 || !link.store.capabilities.sessionBound) return link.close();
   // Closing the session would free the locks of work that still runs.
   link.holders.onEmpty = () => void releasesSent(link).then(() => link.close());
 }

@@ -11,6 +11,7 @@ import { Lines } from './lines.js';
 import { LocalHolders } from './local-holders.js';
 import type { Relay } from './relay.js';
 import { Release } from './release.js';
+import { Roster } from './roster.js';
 import { alarm } from './scheduler.js';
 import type { Scheduler } from './scheduler.js';
 
@@ -38,7 +39,7 @@ export interface Request<T> {
 
 /** One app's use of one store: every request passes through here, and gets a deadline. */
 export class StoreLink {
-  readonly claimants = new Map<number, Claimant>();
+  readonly claimants = new Roster<Claimant>();
   readonly relays = new Map<string, Relay>();
   readonly holders = new LocalHolders();
   readonly lines: Lines;
@@ -49,7 +50,6 @@ export class StoreLink {
   releasing = 0;
   closed = false;
   private connection: StoreConnection | undefined;
-  private lastClaimId = 0;
 
   constructor(
     readonly name: string,
@@ -81,10 +81,6 @@ export class StoreLink {
         listener: this.createListener(),
       }),
     ));
-  }
-
-  nextClaimId(): number {
-    return ++this.lastClaimId;
   }
 
   publicToken(token: number | undefined): number | undefined {
@@ -160,7 +156,7 @@ export class StoreLink {
       granted: (id, grant, since) => claimants.get(id)?.handOver?.(grant, since),
       wake: (id) => claimants.get(id)?.wake?.(),
       lost: (id) => claimants.get(id)?.revoke?.(),
-      reconnected: () => claimants.forEach((claimant) => claimant.recheck()),
+      reconnected: () => claimants.all().forEach((claimant) => claimant.recheck()),
       warn: (message) => this.warn(message),
     };
   }

@@ -14,7 +14,7 @@ export function takeLease(link: StoreLink, call: Call, key: string, tokenSpan = 
     const { mode, permits, ttl, holdAtLeast } = call.settings;
     const now = performance.now();
     const claim: Claim = {
-      id: link.nextClaimId(),
+      id: link.claimants.nextId(),
       key,
       mode,
       permits,
@@ -116,7 +116,7 @@ export class Waiter implements Claimant, Request<Answer>, Wait, Alarm {
 
   /** A request that outlived the claim may have made it anew. */
   onLate(): void {
-    if (!this.link.claimants.has(this.claim.id)) void this.link.release(this.claim);
+    if (!this.link.claimants.get(this.claim.id)) void this.link.release(this.claim);
   }
 
   ring(): void {

@@ -10,41 +10,46 @@ export class LockMetricsAspect {
     if (options !== false) this.metrics = LockMetrics.of(options === true ? {} : options);
   }
 
-  observe({ events, storeNames }: LockService): this {
+  observe({ engine, events, storeNames }: LockService): this {
     const { metrics } = this;
     if (!metrics) return this;
+    metrics.watch(engine);
+    // Series that start at zero let `rate()` see their first event.
+    storeNames.forEach((name) => metrics.store(name));
 
     events.on('attempt', ({ label }) => {
       const series = metrics.lock(label);
       series.attempts++;
       series.waiting++;
     });
-    events.on('acquired', (call, waited) => {
-      const series = metrics.lock(call.label);
+    events.on('acquired', ({ label }, waited) => {
+      const series = metrics.lock(label);
       series.waiting--;
       series.acquired++;
-      series.heldSince.set(call, performance.now());
-      series.grantedWaits.observe(waited / 1000);
+      series.held++;
+      series.grantedWaits.observe(waited);
     });
     events.on('failed', ({ label }, waited, reason) => {
       const series = metrics.lock(label);
       series.waiting--;
       series.failed[reason]++;
-      series.failedWaits.observe(waited / 1000);
+      series.failedWaits.observe(waited);
     });
-    events.on('released', (call, held) => {
-      const series = metrics.lock(call.label);
-      series.heldSince.delete(call);
-      series.holds.observe(held / 1000);
+    events.on('released', ({ label }, held) => {
+      const series = metrics.lock(label);
+      series.held--;
+      series.holds.observe(held);
     });
     events.on('lost', ({ label }) => void metrics.lock(label).lost++);
     events.on('wakeup', ({ label }) => void metrics.lock(label).wakeups++);
 
-    const stores = Object.fromEntries(storeNames.map((name) => [name, metrics.store(name)]));
-    events.on('storeRequest', (store) => void stores[store]!.requests++);
-    events.on('storeError', (store) => void stores[store]!.errors++);
-    events.on('degraded', ({ store }) => void stores[store]!.degraded++);
-    events.on('circuit', (store, open) => void (stores[store]!.openCircuits += open ? 1 : -1));
+    events.on('storeRequest', (store) => void metrics.store(store).requests++);
+    events.on('storeError', (store) => void metrics.store(store).errors++);
+    events.on('degraded', ({ store }) => void metrics.store(store).degraded++);
+    events.on(
+      'circuit',
+      (store, open) => void (metrics.store(store).openCircuits += open ? 1 : -1),
+    );
     return this;
   }
 }

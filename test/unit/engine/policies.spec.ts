@@ -184,16 +184,24 @@ describe('a store that is down', () => {
 describe('fair: false', () => {
   const barge = { fair: false };
 
+  /** Barging begins once someone in the process waits for the key. */
+  async function queueRival(locks) {
+    const done = locks.withLock('k', () => undefined);
+    await sleep(1);
+    return { done };
+  }
+
   it('passes one lease along with growing tokens and few requests', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
     const first = await locks.acquire('k');
     const tokens = [first.token];
+    const rival = await queueRival(locks);
     const calls = Array.from({ length: 200 }, () =>
       locks.withLock('k', ({ token }) => tokens.push(token), barge),
     );
     await first.release();
-    await Promise.all(calls);
+    await Promise.all([rival.done, ...calls]);
     tokens.push((await locks.acquire('k')).token);
     expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
     expect(tokens).toHaveLength(202);
@@ -206,6 +214,7 @@ describe('fair: false', () => {
     store.faults.acquire = (send, claim) => (spans.add(claim.tokenSpan), send());
     const locks = startLocks({ store });
     const first = await locks.acquire('k');
+    await queueRival(locks);
     const calls = [1, 2, 3].map(() => locks.withLock('k', () => 1, barge));
     await first.release();
     await Promise.all(calls);
@@ -216,8 +225,10 @@ describe('fair: false', () => {
     const store = faultyStore();
     const locks = startLocks({ store });
     const first = await locks.acquire('k');
+    const rival = await queueRival(locks);
     const calls = [1, 2, 3].map((n) => caught(locks.withLock('k', () => n, barge)));
     await first.release();
+    await rival.done;
     store.faults.release = (send) => send().then(() => false);
     store.faults.renew = () => Promise.resolve(0);
     const errors = await Promise.all(calls);
@@ -227,7 +238,8 @@ describe('fair: false', () => {
   it('leaves the store’s queue when its callers have timed out', async () => {
     const locks = startLocks();
     await locks.acquire('k');
-    const calls = [1, 2].map(() => caught(locks.acquire('k', { ...barge, wait: 30 })));
+    const call = () => caught(locks.acquire('k', { ...barge, wait: 30 }));
+    const calls = [call(), sleep(1).then(call)];
     expect((await Promise.all(calls)).map(({ code }) => code)).toEqual(['LOCK_BUSY', 'LOCK_BUSY']);
     expect((await locks.inspect('k')).waiters).toEqual([]);
   });
