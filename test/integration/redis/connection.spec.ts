@@ -86,6 +86,7 @@ it('settles a flood of requests while the server is down, and names the cause', 
   const server = await redis();
   await server.kill();
   const store = bare(server.url, 1000);
+  await until(async () => /ECONNREFUSED/.test(String(await store.ping().catch(String))));
   const calls = range(20_000).map((i) => store.acquire(store.claim(`k${i}`)).catch(String));
   expect([...new Set(await Promise.all(calls))]).toEqual([expect.stringContaining('ECONNREFUSED')]);
 });
