@@ -9,6 +9,8 @@ import type { LockEvents } from './engine/events.js';
 import type { LockHandle } from './engine/handle.js';
 import type { LockKey } from './engine/keys.js';
 import type { LockOptions, OptionsOwner } from './engine/options.js';
+import type { StoreLink } from './engine/store-link.js';
+import { checkOptionNames } from './engine/validation.js';
 import type { Finding, HeldLock, LockState } from './stores/store.js';
 
 export type AcquireOptions = Omit<LockOptions, 'onBusy' | 'observable'>;
@@ -89,28 +91,28 @@ export class LockService {
   }
 
   /** Who holds `key` and who waits for it, in all processes. */
-  async inspect(key: string, { store }: StoreChoice = {}): Promise<LockState> {
-    return admin.inspect(this.engine.link(store), key);
+  async inspect(key: string, options?: StoreChoice): Promise<LockState> {
+    return admin.inspect(this.linkFor(options), key);
   }
 
   /** The held locks whose keys start with `prefix`. */
-  list(prefix = '', { store }: StoreChoice = {}): AsyncIterable<HeldLock> {
-    return admin.list(this.engine.link(store), prefix);
+  list(prefix = '', options?: StoreChoice): AsyncIterable<HeldLock> {
+    return admin.list(this.linkFor(options), prefix);
   }
 
   /** Frees `key` under its holders, who see a loss. Resolves whether anyone held it. */
-  async forceRelease(key: string, { store }: StoreChoice = {}): Promise<boolean> {
-    return admin.forceRelease(this.engine.link(store), key);
+  async forceRelease(key: string, options?: StoreChoice): Promise<boolean> {
+    return admin.forceRelease(this.linkFor(options), key);
   }
 
   /** Resolves when the store answers. */
-  async ping({ store }: StoreChoice = {}): Promise<void> {
-    return admin.ping(this.engine.link(store));
+  async ping(options?: StoreChoice): Promise<void> {
+    return admin.ping(this.linkFor(options));
   }
 
   /** Checks the store for settings and data that endanger locks. */
-  async diagnose({ store }: StoreChoice = {}): Promise<Finding[]> {
-    return admin.diagnose(this.engine.link(store));
+  async diagnose(options?: StoreChoice): Promise<Finding[]> {
+    return admin.diagnose(this.linkFor(options));
   }
 
   /** Refuses new calls for good, and waits up to `shutdownTimeout` for running holders. */
@@ -121,6 +123,11 @@ export class LockService {
   /** Drains, then disconnects. `LockModule` does this when the app closes. */
   close(): Promise<void> {
     return this.engine.shutdown.close();
+  }
+
+  private linkFor(options: StoreChoice = {}): StoreLink {
+    checkOptionNames('this call', options, ['store']);
+    return this.engine.link(options.store);
   }
 
   private createCall(owner: OptionsOwner, key: LockKey, options?: LockOptions): Call {

@@ -53,6 +53,11 @@ describe('lock options', () => {
     expect((await caught(locks.withLock('k', () => 1))).message).toContain('within 0 ms');
   });
 
+  it('does not force a release on the main store when the choice of store is misspelt', async () => {
+    const error = await caught(startLocks().forceRelease('k', { stor: 'other' }));
+    expect(error.message).toContain('Unknown option "stor"');
+  });
+
   it('refuses what the store cannot honour', async () => {
     const locks = startLocks({ store: faultyStore({ fifo: false }) });
     expect((await caught(locks.acquire('k', { fair: true }))).message).toContain('"fair: true"');
