@@ -23,7 +23,7 @@ export interface NodeData {
 }
 
 /** The data of the key nodes that we made. No others are ever deleted. */
-export const DIRECTORY_MARK = Buffer.from('nestjs-distributed-lock/1');
+export const DIRECTORY_MARK: Buffer = Buffer.from('nestjs-distributed-lock/1');
 
 /** The sequence is a 32-bit counter that stops working at its end. It restarts with its parent. */
 export const LAST_SEQUENCE = 2_000_000_000;
