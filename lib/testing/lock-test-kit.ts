@@ -115,7 +115,7 @@ export function simulatedOptions(
   simulation: Simulation,
   { stores = [], ...options }: LockTestOptions,
 ): LockModuleOptions {
-  if (!(Array.isArray(stores) as boolean)) throw invalid('stores', 'an array of names', stores);
+  if (!Array.isArray(stores)) throw invalid('stores', 'an array of names', stores);
   return {
     // An open breaker would make one test's outage last into the next step.
     breaker: false,
@@ -127,7 +127,7 @@ export function simulatedOptions(
     storeTimeout: '24d',
     ...options,
     store: simulation.createStore(),
-    stores: Object.fromEntries(stores.map((name) => [name, simulation.createStore()])),
+    stores: Object.fromEntries(stores.map((name: string) => [name, simulation.createStore()])),
   };
 }
 

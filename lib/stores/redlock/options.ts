@@ -28,12 +28,12 @@ export function readSettings(targets: readonly (string | Redis)[], options: Redl
   const { prefix = 'lock:', tokenOffset = 0, restartGrace = 2000 } = options;
   if (typeof prefix !== 'string' || !prefix.isWellFormed()) throw invalid('prefix', 'text', prefix);
   // With an even number, redlock never settles a tied vote.
-  if (!(Array.isArray(targets) as boolean) || targets.length % 2 === 0) {
+  if (!Array.isArray(targets) || targets.length % 2 === 0) {
     throw new LockUsageError(
       'redlockStore needs an array of an odd number of Redis servers, such as 3 or 5',
     );
   }
-  const servers = targets.map((target) => readServer(target, prefix));
+  const servers = targets.map((target: string | Redis) => readServer(target, prefix));
   if (new Set(servers.map(({ address }) => address)).size < servers.length) {
     throw new LockUsageError('redlockStore needs independent servers, but one is listed twice');
   }

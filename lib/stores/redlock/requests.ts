@@ -52,7 +52,7 @@ export class Requests {
     const { channel, sender } = this;
     return channel.send((link, resent) => {
       const requests = JSON.stringify(batch.map((request) => this.encode(request, resent)));
-      const votes = link.run(VOTES, channel.server.prefix, sender, channel.graceEnd, requests);
+      const votes = link.run(VOTES, channel.server.prefix, [sender, channel.graceEnd, requests]);
       return votes as Promise<unknown[]>;
     }, batch.at(-1)!.at);
   }

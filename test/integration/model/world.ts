@@ -43,7 +43,10 @@ export class World {
       }
       this.checkTokens();
     } finally {
-      for (const { cancel, finish } of this.callers) [cancel.abort(), finish()];
+      for (const { cancel, finish } of this.callers) {
+        cancel.abort();
+        finish();
+      }
     }
   }
 
