@@ -1,22 +1,21 @@
-import type { Answer, Claim } from '../store.js';
+import type { Answer } from '../store.js';
 import { redacted } from './faults.js';
 import type { Job, Route } from './lane.js';
 import type { Setup } from './options.js';
 import { answerOf, encode } from './protocol.js';
-import type { Reply, Request, Unfinished } from './protocol.js';
+import type { Reply, Request, Sender, Unfinished } from './protocol.js';
 import { BATCH } from './scripts.js';
 
 export type Outcome = Answer | number | boolean | Promise<never>;
 
-export interface BatchSource {
-  readonly base: string;
+export interface BatchSource extends Sender {
   readonly setup: Setup;
   /** The pid and host, as records hold them. */
   readonly owner: string;
-  readonly mayBeForgotten?: (claim: Claim) => boolean;
 }
 
-const timeUntil = (end: number, now: number): number => (end > now ? Math.ceil(end - now) : 0);
+const timeUntil = (end: number, now: number): string =>
+  end > now ? `${Math.ceil(end - now)}` : '0';
 
 const makesLease = ({ operation }: Request): boolean =>
   operation === 'acquire' || operation === 'renew';
@@ -37,7 +36,7 @@ export class Batch implements Job<Reply[]> {
   }
 
   run({ primary, visit, epoch }: Route): Promise<Reply[]> {
-    const { base, setup, owner, mayBeForgotten } = this.source;
+    const { base, setup, owner } = this.source;
     this.runs = visit.server === this.server ? this.runs + 1 : 1;
     this.server = visit.server;
     this.replicated = true;
@@ -46,15 +45,15 @@ export class Batch implements Job<Reply[]> {
     const header = [
       setup.session,
       owner,
-      setup.layout.channels,
-      epoch,
       visit.server,
+      `${epoch}`,
       timeUntil(visit.emptyGraceEnd, now),
       timeUntil(visit.staleGraceEnd, now),
-      Math.floor(now),
+      `${Math.floor(now)}`,
+      setup.layout.channels,
     ];
-    const payload = encode(header, this.requests, mayBeForgotten);
-    const replies = primary.link.run(BATCH, base, payload) as Promise<Reply[]>;
+    const args = encode(header, this.requests, this.source);
+    const replies = primary.link.run(BATCH, base, args) as Promise<Reply[]>;
     if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
     return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {
@@ -67,9 +66,9 @@ export class Batch implements Job<Reply[]> {
     this.runs--;
   }
 
-  /** The keys whose queues the script left unfinished. */
+  /** The names of the locks whose queues the script left unfinished. */
   unfinished(replies: Reply[]): string[] {
-    return (replies.slice(this.requests.length) as unknown as Unfinished[]).map(([, key]) => key);
+    return (replies.slice(this.requests.length) as unknown as Unfinished[]).map(([, name]) => name);
   }
 
   outcomes(replies: Reply[]): Outcome[] {

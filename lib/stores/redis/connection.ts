@@ -3,7 +3,6 @@ import { ClusterTopology } from './cluster-topology.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';
 import { deadlineFor } from './lane.js';
-import { escapeKey } from './layout.js';
 import type { Setup } from './options.js';
 import type { ClaimRequest } from './protocol.js';
 import { Shard } from './shard.js';
@@ -64,9 +63,10 @@ export class RedisConnection implements StoreConnection {
   async forceRelease(key: string): Promise<boolean> {
     const holders = (await this.inspector.claims(key)).filter(({ place }) => place === 0);
     const deadline = deadlineFor(this.setup.timeout);
+    const name = this.setup.layout.nameOf(key);
     const evict = (holder: string) =>
-      this.shardOf(key).add({ operation: 'evict', key: escapeKey(key), holder, deadline });
-    await Promise.all(holders.map(({ name }) => evict(name)));
+      this.shardOf(key).add({ operation: 'evict', name, holder, deadline });
+    await Promise.all(holders.map((holder) => evict(holder.name)));
     return holders.length > 0;
   }
 

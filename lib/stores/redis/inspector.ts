@@ -40,7 +40,7 @@ export class Inspector {
     let cursor = '0';
     do {
       const page = await this.ask(lane, (link) =>
-        link.run(INSPECT, lane.base, escapeKey(key), cursor),
+        link.run(INSPECT, lane.base, [escapeKey(key), cursor]),
       );
       const [next, now, ...rows] = page as Page;
       for (const claim of rows.map((row) => readRow(row, now))) claims.set(claim.name, claim);

@@ -83,8 +83,8 @@ export class Link {
   }
 
   /** Sends the script's text only when this connection has not sent it yet. */
-  run(script: Script, key: string, ...args: string[]): Promise<unknown> {
-    if (this.scripts.has(script)) return this.client.evalsha(script.sha, 1, key, ...args);
+  run(script: Script, key: string, args: string[]): Promise<unknown> {
+    if (this.scripts.has(script)) return this.client.evalsha(script.sha, '1', key, ...args);
     this.scripts.add(script);
     return this.client.eval(script.source, 1, key, ...args);
   }

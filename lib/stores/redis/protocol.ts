@@ -16,55 +16,63 @@ export interface ClaimRequest {
 export interface KeyRequest {
   readonly operation: 'evict' | 'admit';
   readonly deadline: number;
-  /** As stored, so with any escape. */
-  readonly key: string;
+  /** The lock's name in Redis. */
+  readonly name: string;
+  /** The name of the claim to evict. */
   readonly holder?: string;
   readonly claim?: undefined;
+}
+
+/** Whose requests these are. */
+export interface Sender {
+  readonly base: string;
+  readonly session: string;
+  /** Whether a claim may stem from an earlier server. */
+  readonly mayBeForgotten?: (claim: Claim) => boolean;
 }
 
 /** A token, 1 or 0 for yes or no, a status with its detail, or an error's text. */
 export type Reply = number | [status: string, detail: number] | string;
 
 /** Follows the replies, for each key whose queue needs another script. */
-export type Unfinished = ['unfinished', key: string];
-
-type Run = (string | number | boolean)[];
+export type Unfinished = ['unfinished', name: string];
 
 const accessOf = ({ mode, permits }: Claim): string =>
-  mode === 'read' ? 'r1' : permits === 1 ? 'w1' : `w${permits}`;
+  mode === 'read' ? ' r1 ' : permits === 1 ? ' w1 ' : ` w${permits} `;
 
-/**
- * One JSON argument costs both sides far less than several arguments for each request. Numbers
- * that Lua only passes on go as text, which it would be slow to make of them.
- *
- * @param mayBeForgotten Whether a claim may stem from an earlier server.
- */
-export function encode(
-  header: Run,
-  requests: Request[],
-  mayBeForgotten?: (claim: Claim) => boolean,
-): string {
-  const runs = [header];
-  let run: Run = [];
-  for (const request of requests) {
-    if (!request.claim) {
-      runs.push((run = [request.operation, request.key, request.holder ?? '']));
+/** Appends the requests to `args`, as runs that state their operation and terms only once. */
+export function encode(args: string[], requests: Request[], sender: Sender): string[] {
+  const { base, mayBeForgotten } = sender;
+  const session = `${sender.session}:`;
+  for (let start = 0, end = 1; start < requests.length; start = end++) {
+    const first = requests[start]!;
+    if (!first.claim) {
+      args.push(first.operation, '1', '0', '0', first.name, first.holder ?? '');
       continue;
     }
-    const { operation, claim, millis, token = 0 } = request;
-    const key = escapeKey(claim.key);
-    if (operation !== 'acquire' && mayBeForgotten?.(claim)) {
-      const careful = operation === 'release' ? 'surrender' : token ? 'reclaim' : 'renew';
-      if (careful !== 'renew') {
-        runs.push((run = [careful, key, `${claim.id}`, `${millis}`, accessOf(claim), token]));
-        continue;
-      }
-    }
-    if (run[0] !== operation) runs.push((run = [operation]));
-    if (operation !== 'acquire') run.push(key, `${claim.id}`, `${millis}`);
-    else run.push(key, `${claim.id}`, accessOf(claim), `${millis}`, claim.tokenSpan, claim.queue);
+    while (!mayBeForgotten && isAlike(first, requests[end])) end++;
+    const run = requests.slice(start, end) as ClaimRequest[];
+    const [operation, detail] = operationOf(first, mayBeForgotten?.(first.claim));
+    args.push(operation, `${run.length}`, `${first.millis}`, `${detail}`);
+    for (const { claim } of run) args.push(base + escapeKey(claim.key));
+    for (const { claim } of run) args.push(session + claim.id + accessOf(claim));
   }
-  return JSON.stringify(runs);
+  return args;
+}
+
+function isAlike({ operation, millis, claim }: ClaimRequest, next: Request | undefined): boolean {
+  if (next?.operation !== operation || next.millis !== millis) return false;
+  if (operation !== 'acquire') return true;
+  return next.claim.queue === claim.queue && next.claim.tokenSpan === claim.tokenSpan;
+}
+
+function operationOf(
+  { operation, claim, token }: ClaimRequest,
+  forgotten = false,
+): [string, number] {
+  if (operation === 'acquire') return [claim.queue ? 'acquire' : 'try', claim.tokenSpan];
+  if (operation === 'release') return [forgotten ? 'surrender' : 'release', 0];
+  return forgotten && token ? ['reclaim', token] : ['renew', 0];
 }
 
 export function answerOf(reply: Exclude<Reply, string>, ttl: number): Answer {

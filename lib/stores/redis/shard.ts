@@ -14,6 +14,7 @@ const BATCH_SIZE = 64;
 /** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
   readonly lane: Lane;
+  readonly session: string;
   readonly owner: string;
   /** Set from a change of server until a grant shows that nothing can be reclaimed any more. */
   mayBeForgotten?: (claim: Claim) => boolean;
@@ -28,6 +29,7 @@ export class Shard implements BatchSource {
     topology: Topology,
     private readonly reconnected: () => void,
   ) {
+    this.session = setup.session;
     this.owner = `${setup.pid} ${setup.host}`;
     this.lane = new Lane(base, topology, (visit) => this.arrive(visit));
     // A cluster's shards already overlap with each other, and splitting makes their batches small.
@@ -53,10 +55,10 @@ export class Shard implements BatchSource {
     return batch.outcomes(replies);
   }
 
-  private readonly carryOn = (key: string): void => {
+  private readonly carryOn = (name: string): void => {
     // Should this fail, the waiters' own polls carry on.
     const deadline = deadlineFor(this.setup.timeout);
-    this.add({ operation: 'admit', key, deadline }).catch(() => undefined);
+    this.add({ operation: 'admit', name, deadline }).catch(() => undefined);
   };
 
   private arrive(visit: Visit): void {

@@ -41,8 +41,11 @@ it('replaces a silent connection, and refuses the acquire that it delivers late'
   released.release();
   expect(await release).toBe(true);
 
+  await server.call('CONFIG', 'RESETSTAT');
   request.release();
-  await until(async () => (await server.call('INFO', 'errorstats')).includes('errorstat_STALE'));
+  await until(async () =>
+    /evalsha:.*failed_calls=1/.test(await server.call('INFO', 'commandstats')),
+  );
   expect(await server.call('EXISTS', 'lock:delayed')).toBe(0);
 });
 
@@ -67,7 +70,7 @@ it('spares the next holder when a forced release is sent twice', async () => {
   const stuck = await a.acquire('k');
   const next = a.acquire('k', { wait: '20s' });
   await queued(a, 'k', 1);
-  const dropped = proxy.dropNextReply({ request: '["evict"' });
+  const dropped = proxy.dropNextReply({ request: '\r\nevict\r\n' });
   expect(await operator.forceRelease('k')).toBe(true);
   await Promise.all([dropped, until(() => !stuck.held)]);
   expect((await a.inspect('k')).holders).toMatchObject([{ token: (await next).token }]);

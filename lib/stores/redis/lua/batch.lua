@@ -1,119 +1,95 @@
--- Runs one batch of requests, in order, and returns one reply for each.
+-- Runs one batch of requests, and returns one reply for each.
 --
 -- KEYS[1] starts every name used here. No key has that name, so Redis Cluster turns the whole
 -- script away while its slot is moving, instead of letting it see half of the locks.
--- ARGV[1] is JSON: a header, then runs of like requests, [operation, fields of each request...].
 --
--- This file handles locks with one holder and no waiter, which are plain strings.
-local base = KEYS[1]
-local batch = cjson.decode(ARGV[1])
-local session, owner, channels, epoch, server, emptyGrace, staleGrace, sentAt = unpack(batch[1])
-local call, format, find = redis.call, string.format, string.find
+-- ARGV is a header, and then runs of like requests. A run is an operation, a count, a time in ms
+-- and a detail; then that many locks' names; then for each the start of its claim's record.
+--
+-- A lock with one holder and no waiter is a plain string, and is dealt with here in as few steps
+-- as possible. Other requests are deferred to contended.lua, whose functions are not even made
+-- until one is. Requests for the same lock keep their order.
+local base, args, call = KEYS[1], ARGV, redis.call
+local session, owner, server, epoch, emptyGrace, staleGrace, sentAt, channels = unpack(args, 1, 8)
 
-local fenceKey, epochKey = base .. '~fence', base .. '~epoch:' .. session
-local fence, newestEpoch = unpack(call('MGET', fenceKey, epochKey))
-
--- A batch from a socket that its client gave up on could retake a lock that was released since.
-newestEpoch = tonumber(newestEpoch) or 0
-if epoch < newestEpoch then return redis.error_reply('STALE batch of an abandoned connection') end
-if epoch > newestEpoch then redis.pcall('SET', epochKey, epoch, 'PX', 120000) end
-
-local replies, count = {}, 0
-local now, signature, lastToken, savedToken, grantedBy, pause
-
--- Put off until needed, since plain releases and renewals do without it.
-local function readClock()
-  local time = call('TIME')
+-- What a grant needs to know. Plain releases do without it.
+local function survey()
+  local fenceKey, epochKey = base .. '~fence', base .. '~epoch:' .. session
+  local stored, time = call('MGET', fenceKey, epochKey), call('TIME')
+  -- A batch from a socket that its client gave up on could retake a lock that was released since.
+  local newest = stored[2] or '0'
+  if epoch ~= newest then
+    assert(tonumber(epoch) > tonumber(newest), 'This connection was abandoned')
+    redis.pcall('SET', epochKey, epoch, 'PX', '120000')
+  end
   local micros = time[1] * 1000000 + time[2]
-  now = math.floor(micros / 1000)
-  signature = format(' %d ', now) .. owner
-  local fenced
-  fenced, grantedBy = string.match(fence or '', '^(%d+) (%S+)$')
+  local fenced, grantedBy = string.match(stored[1] or '', '^(%d+) (.+)')
   -- The clock keeps tokens growing when the data is lost, and the fence when the clock goes back.
-  lastToken = math.max(tonumber(fenced) or 0, micros)
-  savedToken = lastToken
+  local token = math.max(tonumber(fenced) or 0, micros)
   -- Until this server's first grant, holders from before its time may still come to reclaim.
-  pause = grantedBy == server and 0 or grantedBy and staleGrace or emptyGrace
+  local pause = grantedBy == server and 0 or tonumber(grantedBy and staleGrace or emptyGrace)
+  return math.floor(micros / 1000), token, token, grantedBy, pause
 end
 
-local function loadContended()
+local now, lastToken, savedToken, grantedBy, pause
+local replies, deferred, isDeferred = {}, {}, {}
+local at, answered = 9, 0
+
+while args[at] do
+  local operation, count, millis, detail = args[at], args[at + 1] + 0, args[at + 2], args[at + 3]
+  local first, last = at + 4, at + 3 + count
+  local shift = answered + 1 - first
+  if not now and (operation ~= 'release' or epoch ~= '0') then
+    now, lastToken, savedToken, grantedBy, pause = survey()
+  end
+
+  if (operation == 'acquire' or operation == 'try') and pause == 0 then
+    local span, signature = tonumber(detail), string.format(' %d ', now) .. owner
+    for i = first, last do
+      local record = args[i + count] .. string.format('%d', lastToken + 1) .. signature
+      local set = not isDeferred[args[i]] and redis.pcall('SET', args[i], record, 'NX', 'PX', millis)
+      if set and set.ok then
+        replies[shift + i], lastToken = lastToken + 1, lastToken + span
+      elseif set then
+        -- Such as a lack of memory, which must not fail the releases in this batch.
+        if string.find(set.err, 'READONLY ', 1, true) then return set end
+        replies[shift + i] = set.err
+      end
+    end
+  elseif operation == 'renew' or operation == 'release' and millis == '0' then
+    local records, freed = call('MGET', unpack(args, first, last)), {}
+    for i = first, last do
+      local record = not isDeferred[args[i]] and records[i - first + 1]
+      if record and string.find(record, args[i + count], 1, true) == 1 then
+        if operation == 'renew' then
+          call('PEXPIRE', args[i], millis)
+        else
+          freed[#freed + 1] = args[i]
+        end
+        replies[shift + i] = 1
+      end
+    end
+    if freed[1] then call('DEL', unpack(freed)) end
+  end
+
+  for i = first, last do
+    if not replies[shift + i] then
+      isDeferred[args[i]] = true
+      deferred[#deferred + 1] = { shift + i, operation, args[i], args[i + count], millis, detail }
+    end
+  end
+  at, answered = last + count + 1, answered + count
+end
+
+if deferred[1] then
+  if not now then now, lastToken, savedToken, grantedBy, pause = survey() end
   --#include record
   --#include crowd
   --#include queue
   --#include contended
 end
 
-local contended, demoted
-
--- One request's error, such as a lack of memory, must not fail the releases beside it.
-local function failure(problem)
-  local text = type(problem) == 'table' and problem.err or tostring(problem)
-  demoted = demoted or find(text, 'READONLY ', 1, true)
-  return text
+if lastToken ~= savedToken then
+  call('SET', base .. '~fence', string.format('%d ', lastToken) .. server)
 end
-
-local function attempt(operation, ...)
-  if not now then readClock() end
-  contended = contended or loadContended()
-  local ok, reply = pcall(contended[operation], ...)
-  return ok and reply or failure(reply)
-end
-
-local function acquire(run)
-  if not now then readClock() end
-  for i = 2, #run, 6 do
-    local key, id, access, ttl, span = run[i], run[i + 1], run[i + 2], run[i + 3], run[i + 4]
-    local token = lastToken + 1
-    local record = session .. ':' .. id .. ' ' .. access .. format(' %d', token) .. signature
-    local set = pause == 0 and redis.pcall('SET', base .. key, record, 'NX', 'PX', ttl)
-    count = count + 1
-    if not set then
-      replies[count] = attempt('acquire', unpack(run, i, i + 5))
-    elseif set.err then
-      replies[count] = failure(set)
-    else
-      lastToken = lastToken + span
-      replies[count] = token
-    end
-  end
-end
-
-local function renewOrRelease(run)
-  local operation, names, freed = run[1], {}, {}
-  for n = 1, (#run - 1) / 3 do names[n] = base .. run[3 * n - 1] end
-  local records = call('MGET', unpack(names))
-  for n = 1, #names do
-    local id, millis = run[3 * n], run[3 * n + 1]
-    if records[n] and find(records[n], session .. ':' .. id .. ' ', 1, true) == 1 then
-      if operation == 'renew' then
-        replies[count + n] = call('PEXPIRE', names[n], millis)
-      elseif millis == '0' then
-        freed[#freed + 1] = names[n]
-        replies[count + n] = 1
-      end
-    end
-  end
-  if freed[1] then call('DEL', unpack(freed)) end
-  for n = 1, #names do
-    count = count + 1
-    replies[count] = replies[count] or attempt(operation, unpack(run, 3 * n - 1, 3 * n + 1))
-  end
-end
-
-for r = 2, #batch do
-  local run = batch[r]
-  if run[1] == 'acquire' then
-    acquire(run)
-  elseif run[1] == 'release' or run[1] == 'renew' then
-    renewOrRelease(run)
-  else
-    -- The rare operations come one to a run.
-    count = count + 1
-    replies[count] = attempt(unpack(run))
-  end
-end
-
-if demoted then return redis.error_reply('READONLY This Redis is a read-only replica') end
-if contended then contended.finish() end
-if lastToken ~= savedToken then call('SET', fenceKey, format('%d ', lastToken) .. server) end
 return replies

@@ -1,17 +1,13 @@
 -- The operations in full, for every request that a plain string cannot answer.
 local operations = {}
 
-local function ownClaim(id, access)
-  return { name = session .. ':' .. id, access = access, owner = owner }
-end
-
 local function taken(lock, joined)
   local retryIn = lock.holders > 0 and leaseEndAt(lock, '0') - now or 0
   return { joined and 'joined' or 'taken', math.max(retryIn, 0) + 1 }
 end
 
-function operations.acquire(key, id, access, ttl, span, queue)
-  local lock, claim = open(key), ownClaim(id, access)
+local function take(lock, claim, ttl, span, queue)
+  local access = claim.access
   local waiting = waits(lock, claim.name)
   if waiting then proveAlive(lock) end
   if pause > 0 then return { 'later', pause } end
@@ -39,8 +35,16 @@ function operations.acquire(key, id, access, ttl, span, queue)
   return taken(lock, queue)
 end
 
-function operations.renew(key, id, ttl)
-  local lock, name = open(key), session .. ':' .. id
+function operations.acquire(lock, claim, ttl, span)
+  return take(lock, claim, ttl, span, true)
+end
+
+function operations.try(lock, claim, ttl, span)
+  return take(lock, claim, ttl, span, false)
+end
+
+function operations.renew(lock, claim, ttl)
+  local name = claim.name
   if not holds(lock, name) then return 0 end
   if lock.kind == 'single' then return call('PEXPIRE', lock.claims, ttl) end
   -- Redis lets a script write when out of memory only once it has deleted something.
@@ -49,8 +53,8 @@ function operations.renew(key, id, ttl)
   return 1
 end
 
-function operations.release(key, id, linger)
-  local lock, name = open(key), session .. ':' .. id
+function operations.release(lock, claim, linger)
+  local name = claim.name
   if not holds(lock, name) then
     if waits(lock, name) then dequeue(lock, name) end
     return 0
@@ -84,9 +88,9 @@ local function makeWay(lock, claim, token)
 end
 
 -- Renews a claim that an earlier server granted, and puts it back if this one never knew of it.
-function operations.reclaim(key, id, ttl, access, token)
-  if operations.renew(key, id, ttl) == 1 then return 1 end
-  local lock, claim = open(key), ownClaim(id, access)
+function operations.reclaim(lock, claim, ttl, oldToken)
+  if operations.renew(lock, claim, ttl) == 1 then return 1 end
+  local token = tonumber(oldToken)
   if grantedBy == server or lastToken ~= savedToken or lock.kind == 'foreign' then return 0 end
   gather(lock)
   if waits(lock, claim.name) then dequeue(lock, claim.name) end
@@ -95,44 +99,55 @@ function operations.reclaim(key, id, ttl, access, token)
   if token > lastToken then
     -- This server's clock is behind the last one's.
     lastToken, savedToken = token, token
-    call('SET', fenceKey, format('%d %s', token, grantedBy or '-'))
+    call('SET', base .. '~fence', format('%d %s', token, grantedBy or '-'))
   end
   return 1
 end
 
 -- Releases a claim that an earlier server granted. If this one has let no one in, it was not lost.
-function operations.surrender(key, id, linger, access)
-  if linger ~= '0' then operations.reclaim(key, id, linger, access, 0) end
-  local held = operations.release(key, id, linger)
+function operations.surrender(lock, claim, linger)
+  if linger ~= '0' then operations.reclaim(lock, claim, linger, 0) end
+  local held = operations.release(lock, claim, linger)
   return grantedBy == server and held or 1
 end
 
-function operations.evict(key, name)
-  local lock = open(key)
-  if not holds(lock, name) then return 0 end
+function operations.evict(lock, claim)
+  if not holds(lock, claim.name) then return 0 end
   gather(lock)
-  tell(claimOf(lock, name), 'lost')
-  removeHolder(lock, name)
+  tell(claimOf(lock, claim.name), 'lost')
+  removeHolder(lock, claim.name)
   return 1
 end
 
--- Carries on with a queue that an earlier script left unfinished.
-function operations.admit(key)
-  open(key)
+-- Carries on with a queue that an earlier script left unfinished: opening the lock is enough.
+function operations.admit()
   return 1
 end
 
--- Hands over what the batch freed. The keys with work left follow the replies.
-function operations.finish()
-  for key, lock in pairs(crowds) do
-    admit(lock)
-    close(lock)
-    if lock.unfinished then replies[#replies + 1] = { 'unfinished', key } end
-  end
-  -- Without the right to publish, waiters find their grants when they next ask.
-  for receiver, lines in pairs(outbox) do
-    redis.pcall('PUBLISH', channels .. receiver, table.concat(lines, '\n'))
-  end
+local function serve(operation, name, recordStart, millis, detail)
+  local claimName, access = string.match(recordStart, '^(%S*) ?(%S*)')
+  local lock = open(string.sub(name, #base + 1))
+  return operations[operation](lock, { name = claimName, access = access }, millis, detail)
 end
 
-return operations
+for _, request in ipairs(deferred) do
+  local ok, reply = pcall(serve, unpack(request, 2))
+  if not ok then
+    -- One request's error must not fail the others, unless all belong on another server.
+    reply = type(reply) == 'table' and reply.err or tostring(reply)
+    if string.find(reply, 'READONLY ', 1, true) then return redis.error_reply(reply) end
+  end
+  replies[request[1]] = reply
+end
+
+-- Hands over what the batch freed. The locks with work left follow the replies.
+for _, lock in pairs(crowds) do
+  admit(lock)
+  close(lock)
+  if lock.unfinished then replies[#replies + 1] = { 'unfinished', lock.claims } end
+end
+
+-- Without the right to publish, waiters find their grants when they next ask.
+for receiver, lines in pairs(outbox) do
+  redis.pcall('PUBLISH', channels .. receiver, table.concat(lines, '\n'))
+end

@@ -2,6 +2,8 @@
 -- the end of their leases, and one of the waiters by arrival. The hash has the lock's own name and
 -- lasts while anyone waits, so a newcomer's SET NX can never jump the queue.
 
+local format = string.format
+
 -- The crowds that this batch has opened, by key.
 local crowds = {}
 
@@ -45,7 +47,7 @@ local function setLease(lock, name, ttl)
 end
 
 local function addHolder(lock, claim, token, ttl)
-  local record = format('%s %s %d %d ', claim.name, claim.access, token, now) .. claim.owner
+  local record = format('%s %s %d %d ', claim.name, claim.access, token, now) .. (claim.owner or owner)
   call('HSET', lock.claims, claim.name, record, ACCESS, claim.access)
   setLease(lock, claim.name, ttl)
   lock.access, lock.holders = claim.access, lock.holders + 1

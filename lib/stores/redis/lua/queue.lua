@@ -11,7 +11,7 @@ end
 
 local function proveAlive(lock)
   if lock.proved then return end
-  call('HSET', lock.claims, '~alive:' .. session, format('%d %d', now + WAITER_TTL, sentAt))
+  call('HSET', lock.claims, '~alive:' .. session, format('%d %s', now + WAITER_TTL, sentAt))
   lock.proved = true
 end
 
@@ -20,7 +20,7 @@ local function waits(lock, name)
 end
 
 local function enqueue(lock, claim, ttl, span)
-  local record = format('%s %s %s/%d', claim.name, claim.access, ttl, span) .. signature
+  local record = format('%s %s %s/%s %d ', claim.name, claim.access, ttl, span, now) .. owner
   call('HSET', lock.claims, claim.name, record)
   call('ZADD', lock.queue, format('%d', call('HINCRBY', lock.claims, '~arrivals', '1')), claim.name)
   call('HINCRBY', lock.claims, '~waiting:' .. session, '1')
