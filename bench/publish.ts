@@ -1,6 +1,7 @@
 // Writes each row's latest saved result into docs/benchmarks.md, and draws docs/benchmarks.svg.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Command } from 'commander';
 import { format, resolveConfig } from 'prettier';
 import { canDrawChart, drawChart } from './report/chart.js';
 import { resultsOf, savedRuns } from './report/results.js';
@@ -9,6 +10,11 @@ import { ROOT } from './run/build.js';
 import { SUITES } from './suites/index.js';
 
 const PAGE = join(ROOT, 'docs/benchmarks.md');
+
+const { incomplete } = new Command('npm run bench:publish --')
+  .option('--incomplete', 'also write the suites of which only some rows were measured')
+  .parse()
+  .opts<{ incomplete?: boolean }>();
 
 const results = resultsOf(savedRuns().filter((run) => !run.partial));
 if (results.size === 0) {
@@ -27,10 +33,11 @@ function fill(name: string, markdown: string): void {
 fill('environment', environmentSection(results));
 for (const [name, suite] of Object.entries(SUITES)) {
   const measured = suite.rows.filter((row) => results.has(row.id)).length;
-  if (measured > 0) fill(name, suiteSection(suite, results));
-  console.log(
-    `${name}: ${measured > 0 ? `${measured} of ${suite.rows.length} rows` : 'unchanged'}`,
-  );
+  // A part of a suite would replace the whole of it on the page.
+  const isWritten = measured >= (incomplete ? 1 : suite.rows.length);
+  if (isWritten) fill(name, suiteSection(suite, results));
+  const outcome = isWritten ? 'written' : 'left as it was';
+  console.log(`${name}: ${measured} of ${suite.rows.length} rows measured, ${outcome}`);
 }
 if (canDrawChart(results)) {
   writeFileSync(join(ROOT, 'docs/benchmarks.svg'), drawChart(results));

@@ -30,7 +30,7 @@ export function markdownTable(lines: Record<string, string>[]): string {
     .filter(([, ...cells]) => cells.some(Boolean))
     .map(([heading, ...cells]) => {
       const width = Math.max(3, heading!.length, ...cells.map((cell) => cell.length));
-      const isNumeric = cells.every((cell) => /^(-?[\d.,]+( \S+|×)?)?$/.test(cell));
+      const isNumeric = cells.every((cell) => /^(-?[\d.,]+( \S{1,2}|×)?)?$/.test(cell));
       const pad = (cell: string) => (isNumeric ? cell.padStart(width) : cell.padEnd(width));
       return [pad(heading!), '-'.repeat(width - 1) + (isNumeric ? ':' : '-'), ...cells.map(pad)];
     });
