@@ -41,6 +41,8 @@ describe.each([
       tokenOffset: 5,
       capabilities: { sessionBound: true, holdAtLeast: false },
     });
+    expect(store(`${url}?tokenOffset=5`).tokenOffset).toBe(5);
+    expect(store(`${url}?tokenOffset=5`, { tokenOffset: 6 }).tokenOffset).toBe(6);
     await expect(storeFromUrl(`${url}?table=a-b`)).rejects.toThrow(/"table" must be/);
   });
 
@@ -48,6 +50,10 @@ describe.each([
     expect(ddl().join(';\n')).toMatchSnapshot();
     expect(() => ddl({ name: 'locks' })).toThrow(/Unknown option "name"/);
   });
+});
+
+it('refuses a malformed MySQL URL at once', () => {
+  expect(() => mysqlStore('mysql://shop:pass/word@127.0.0.1/shop')).toThrow(/percent-encode/);
 });
 
 it('leaves the size of a given pool alone', () => {

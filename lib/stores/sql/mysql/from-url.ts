@@ -1,5 +1,4 @@
 import type { StoreUrlReader } from '../../store-from-url.js';
-import { splitUrl } from '../url.js';
 import { mysqlStore } from './index.js';
 
-export const fromUrl: StoreUrlReader = (url) => mysqlStore(...splitUrl(url));
+export const fromUrl: StoreUrlReader = (url) => mysqlStore(url);

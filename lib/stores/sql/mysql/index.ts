@@ -7,7 +7,7 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { checkUrl } from '../url.js';
+import { readUrl } from '../url.js';
 import { mysql } from './dialect.js';
 import { MysqlDriver } from './driver.js';
 
@@ -23,11 +23,18 @@ export function mysqlStore(
   database: string | Pool | PromisePool,
   options: SqlStoreOptions = {},
 ): LockStore {
-  const isUrl = typeof database === 'string';
-  const target = isUrl ? checkUrl(database, 'mysql', ['mysql', 'mariadb']) : corePool(database);
+  const [target, allOptions] =
+    typeof database === 'string'
+      ? readUrl(database, ['mysql', 'mariadb'], options)
+      : [corePool(database), options];
+  if (typeof target === 'string' && !URL.canParse(target)) {
+    throw new LockUsageError(
+      'The mysql:// URL is malformed; percent-encode special characters in it',
+    );
+  }
   // A limit of 0 means none.
   const size = typeof target === 'string' ? undefined : target.config.connectionLimit || Infinity;
-  const settings = readSettings(mysql, options, size);
+  const settings = readSettings(mysql, allOptions, size);
   return sqlStore(
     mysql,
     settings,

@@ -6,7 +6,7 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { checkUrl } from '../url.js';
+import { readUrl } from '../url.js';
 import { postgres } from './dialect.js';
 import { PostgresDriver } from './driver.js';
 
@@ -22,8 +22,10 @@ export function postgresStore(database: string | Pool, options: SqlStoreOptions 
   if (!isUrl && typeof database?.totalCount !== 'number') {
     throw new LockUsageError('postgresStore takes a postgres:// URL or a Pool from "pg"');
   }
-  const target = isUrl ? checkUrl(database, 'postgres', ['postgres', 'postgresql']) : database;
-  const settings = readSettings(postgres, options, isUrl ? undefined : database.options.max);
+  const [target, allOptions] = isUrl
+    ? readUrl(database, ['postgres', 'postgresql'], options)
+    : [database, options];
+  const settings = readSettings(postgres, allOptions, isUrl ? undefined : database.options.max);
   return sqlStore(
     postgres,
     settings,
