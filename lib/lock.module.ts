@@ -12,7 +12,7 @@ import { LockInterceptor } from './decorator/lock.interceptor.js';
 import { startingApps } from './decorator/wrapper.js';
 import { LockService } from './lock.service.js';
 import { LockMetricsAspect } from './observe/metrics.aspect.js';
-import { RetryAfterInterceptor } from './retry-after.interceptor.js';
+import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<LockModuleOptions>()
@@ -36,7 +36,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
         new LockMetricsAspect(metrics).observe(locks),
     },
     LockInterceptor,
-    { provide: APP_INTERCEPTOR, useClass: RetryAfterInterceptor },
+    { provide: APP_INTERCEPTOR, useClass: HttpErrorsInterceptor },
   ],
   exports: [LockService, LockInterceptor, LockMetricsAspect],
 })

@@ -81,7 +81,7 @@ export class Acquirer {
             }
             const entry = new Entry(handle, await this.take(call, key));
             if (!link.holders.tryEnter(entry)) await enterAfterOtherKind(entry);
-            handle.entries.push(entry);
+            handle.add(entry);
           }
           call.throwIfInterrupted();
         } catch (error) {

@@ -95,7 +95,7 @@ export class Entry {
     }
     const child = new Entry(handle, this.hold, this);
     children.push(child);
-    handle.entries.push(child);
+    handle.add(child);
     return true;
   }
 

@@ -39,9 +39,11 @@ export interface LockHandle {
   [Symbol.asyncDispose](): Promise<void>;
 }
 
+const NO_ENTRIES: Entry[] = [];
+
 export class Handle implements LockHandle {
   /** One for each key entered so far, in the order of `keys`. */
-  readonly entries: Entry[] = [];
+  entries: Entry[] = NO_ENTRIES;
   open = true;
   /** When the store granted the lock. Unset for a call that only re-enters. */
   acquiredAt: number | undefined;
@@ -121,6 +123,12 @@ export class Handle implements LockHandle {
 
   [inspect.custom](): object {
     return this.toJSON();
+  }
+
+  add(entry: Entry): void {
+    // Pushing onto an empty array would make room for seventeen.
+    if (this.entries === NO_ENTRIES) this.entries = [entry];
+    else this.entries.push(entry);
   }
 
   /** Begins `work` as the holder, unless the lock is already gone. */

@@ -44,6 +44,16 @@ describe('a lease, on fake time', () => {
     expect(handle.held).toBe(false);
   });
 
+  it('logs a bounded number of losses', async () => {
+    const logger = { log: jest.fn(), warn: jest.fn(), error: jest.fn() };
+    const locks = startLocks({ logger });
+    for (let n = 0; n < 50; n++) await locks.acquire(`k:${n}`, { maxHold: 10 });
+    await advance(20);
+    expect(logger.error.mock.calls).toEqual(
+      Array(10).fill(['Lock "k:{id}" was lost before its work ended']),
+    );
+  });
+
   it('extends and shortens', async () => {
     const locks = startLocks();
     const handle = await locks.acquire('k', { ttl: 1000, renew: false });

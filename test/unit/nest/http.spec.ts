@@ -70,6 +70,12 @@ describe.each([
     expect(await get('above/secret')).toEqual([503, null]);
   });
 
+  it('logs the cause of a usage error, which the client is not told', async () => {
+    const logger = { log: jest.fn(), warn: jest.fn(), error: jest.fn() };
+    await (await serve({ logger })).get('misused');
+    expect(logger.error.mock.calls[0][0]).toContain('{id} in the lock key of Shop.misused');
+  });
+
   it('takes another busy status', async () => {
     const { get } = await serve({ http: { busyStatus: 409 } });
     expect(await get('above/secret')).toEqual([409, '1']);
