@@ -10,7 +10,8 @@ export class LockMetricsAspect {
     if (options !== false) this.metrics = LockMetrics.of(options === true ? {} : options);
   }
 
-  observe({ engine, events, storeNames }: LockService): this {
+  observe(locks: LockService): this {
+    const { engine, events, storeNames } = locks;
     const { metrics } = this;
     if (!metrics) return this;
     metrics.watch(engine);
