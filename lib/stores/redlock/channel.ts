@@ -29,7 +29,7 @@ export class Channel {
   /** Changes when the server restarts. */
   run: string | undefined;
   private readonly link: Link;
-  private grace = { end: '0', overAt: 0 };
+  private grace = { end: 0, overAt: 0 };
   private warned = false;
 
   constructor(
@@ -67,9 +67,9 @@ export class Channel {
     return new Error(`${this.server.address}: ${cause.message}`);
   }
 
-  /** The end of the grace on the server's clock, or `'0'` once it is surely over. */
-  get graceEnd(): string {
-    return performance.now() < this.grace.overAt ? this.grace.end : '0';
+  /** The end of the grace on the server's clock, or 0 once it is surely over. */
+  get graceEnd(): number {
+    return performance.now() < this.grace.overAt ? this.grace.end : 0;
   }
 
   /** Sends `command` until the server answers it. It is told whether it may have run before. */
@@ -121,7 +121,7 @@ export class Channel {
       leastUptime(info),
       restartGrace,
     );
-    const [end, left] = (await reply) as [string, number];
+    const [end, left] = (await reply) as [number, number];
     // Bounded, in case the server's clock has been set back.
     this.grace = { end, overAt: performance.now() + Math.min(left + 1, restartGrace) };
   }

@@ -1,12 +1,23 @@
+import { randomBytes } from 'node:crypto';
 import Redlock, { ExecutionError, Lock } from 'redlock';
 import type { Client } from 'redlock';
 import { Ballot } from './ballot.js';
 import type { Manner, Refusal } from './ballot.js';
 import type { Voter } from './voter.js';
 
+/** Counts its ids up from a random start, which costs far less than new random bytes for each. */
+class CountingRedlock extends Redlock<Ballot> {
+  private readonly stem = randomBytes(10).toString('hex');
+  private count = 0;
+
+  protected override _random(): string {
+    return this.stem + (this.count++).toString(16).padStart(12, '0');
+  }
+}
+
 /**
- * Puts requests to the vote with `redlock`, which names each lock, counts to a majority and takes
- * back a partial lock. Its clients are our voters, which batch, time out and outlast restarts.
+ * Puts requests to the vote with `redlock`, which counts to a majority and takes back a partial
+ * lock. Its clients are our voters, which batch, time out and outlast restarts.
  */
 export class Quorum {
   readonly majority: number;
@@ -15,7 +26,7 @@ export class Quorum {
   constructor(readonly voters: readonly Voter[]) {
     this.majority = (voters.length + 1) / 2;
     const clients = voters.map((voter) => this.clientFor(voter));
-    this.redlock = new Redlock(clients, { retryCount: 0 });
+    this.redlock = new CountingRedlock(clients, { retryCount: 0 });
   }
 
   /** Resolves the new lock's id, or the refusals that kept it from a majority. */

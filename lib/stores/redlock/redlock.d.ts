@@ -24,6 +24,7 @@ declare module 'redlock' {
   export default class Redlock<Resource> {
     constructor(clients: Client<Resource>[], settings: { retryCount: number });
     readonly scripts: Record<`${'acquire' | 'extend' | 'release'}Script`, { hash: string }>;
+    protected _random(): string;
     acquire(resources: [Resource], duration: number): Promise<Lock<Resource>>;
     extend(lock: Lock<Resource>, duration: number): Promise<unknown>;
     release(lock: Lock<Resource>): Promise<unknown>;

@@ -24,11 +24,12 @@ interface Request {
   readonly at: number;
 }
 
-const VOTES = { source: lua.votes, sha: createHash('sha1').update(lua.votes).digest('hex') };
+const source = lua.votes.replace('--#include operations', () => lua.operations);
+const VOTES = { source, sha: createHash('sha1').update(source).digest('hex') };
 
 /** Carries the requests of one tick to one server in one script call. */
 export class Requests {
-  private readonly sender: string;
+  private readonly sender: [session: string, owner: string];
   // Few at a time, since the servers already work side by side.
   private readonly batcher = new Batcher((batch: Request[]) => this.send(batch), {
     inFlight: 2,
@@ -39,7 +40,7 @@ export class Requests {
     private readonly channel: Channel,
     { session, pid, host }: Setup,
   ) {
-    this.sender = `${session} ${pid} ${host}`;
+    this.sender = [session, `${pid} ${host}`];
   }
 
   /** Resolves the script's reply, or the text of the error that this one request met. */
@@ -51,8 +52,9 @@ export class Requests {
   private send(batch: Request[]): Promise<unknown[]> {
     const { channel, sender } = this;
     return channel.send((link, resent) => {
-      const requests = JSON.stringify(batch.map((request) => this.encode(request, resent)));
-      const votes = link.run(VOTES, channel.server.prefix, [sender, channel.graceEnd, requests]);
+      const requests = batch.map((request) => this.encode(request, resent));
+      const json = JSON.stringify([[...sender, channel.graceEnd], ...requests]);
+      const votes = link.run(VOTES, channel.server.prefix, [json]);
       return votes as Promise<unknown[]>;
     }, batch.at(-1)!.at);
   }

@@ -8,8 +8,8 @@ import type { Copy } from './requests.js';
 
 export type Sighting = ['held', timeLeft: number, record: string, now: number];
 
-/** The longest that a server waits for a new lock when the servers before it make a majority. */
-const STANDBY = 5;
+/** A server that is not needed for a majority gets a new lock after one to two times this. */
+const STANDBY = 10;
 
 const newCopy = (key: string, id: string): Copy => ({ key, id, sent: false, run: undefined });
 const asFault = (text: string): Error => redacted(new Error(text));
@@ -23,7 +23,7 @@ export class Voter {
   private readonly requests: Requests;
   private readonly copies = new Map<string, Copy>();
   /** Votes on new locks that have not been needed so far. Most locks end before they are cast. */
-  private readonly deferred = new Map<string, () => void>();
+  private readonly deferred = new Map<string, { vote: () => void; isDue: boolean }>();
   private timer: NodeJS.Timeout | undefined;
   /** Releases that did not get through, to send once the server is back. */
   private readonly debts = new Map<Copy, { lingerUntil: number }>();
@@ -48,7 +48,7 @@ export class Voter {
   acquire(ballot: Ballot, id: string, ttl: number): Promise<Count> {
     if (!this.peers.precede(this.channel)) return this.take(ballot, id, ttl);
     return new Promise((resolve) => {
-      this.deferred.set(id, () => resolve(this.take(ballot, id, ttl)));
+      this.deferred.set(id, { vote: () => resolve(this.take(ballot, id, ttl)), isDue: false });
       this.timer ??= setTimeout(this.castDeferred, STANDBY);
       ballot.ifNeeded(() => this.cast(id));
     });
@@ -135,13 +135,16 @@ export class Voter {
   }
 
   private cast(id: string): void {
-    const vote = this.deferred.get(id);
+    const deferred = this.deferred.get(id);
     this.deferred.delete(id);
-    vote?.();
+    deferred?.vote();
   }
 
   private readonly castDeferred = (): void => {
-    this.timer = undefined;
-    for (const id of this.deferred.keys()) this.cast(id);
+    for (const [id, deferred] of this.deferred) {
+      if (deferred.isDue) this.cast(id);
+      deferred.isDue = true;
+    }
+    this.timer = this.deferred.size > 0 ? setTimeout(this.castDeferred, STANDBY) : undefined;
   };
 }

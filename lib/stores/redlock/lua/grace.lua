@@ -11,4 +11,4 @@ if knownRun ~= run then
   graceEnd = string.format('%d', now + grace - (knownRun and 0 or uptime))
   redis.call('SET', marker, run .. ' ' .. graceEnd)
 end
-return { graceEnd, graceEnd - now }
+return { tonumber(graceEnd), graceEnd - now }

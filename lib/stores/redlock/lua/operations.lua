@@ -1,0 +1,82 @@
+-- The operations in full, for every request that votes.lua cannot answer at once.
+local operations = {}
+local graceLeft = math.max(0, graceEnd - now)
+
+-- A waiter that has gone without a key for this many ms has those who came later stand back.
+local STARVATION = 200
+
+-- What is at this name may be of any type and size, and only its start is of interest.
+local function recordAt(name)
+  local record = try('GETRANGE', name, '0', '511')
+  return record.err and '' or record
+end
+
+local function idAt(name)
+  local id = string.match(recordAt(name), '^%x+%f[ %z]')
+  return id and #id == 32 and id or ''
+end
+
+local function put(name, id, ttl)
+  return call('SET', name, id .. signature, 'NX', 'PX', ttl)
+end
+
+-- Whether another session has starved for clearly longer. In a close call, servers would disagree.
+local function mustYield(note, waited)
+  local since, starving = string.match(note or '', '^(%d+) (%S+)$')
+  return since and starving ~= session and now - since > waited + STARVATION / 4
+end
+
+function operations.acquire(key, id, ttl, manner)
+  if manner ~= 'copy' and graceLeft > 0 then return { 'later', graceLeft } end
+  local name, noteName, waited = base .. key, base .. '\255starving:' .. key, tonumber(manner)
+  local note = waited and call('GET', noteName)
+  if mustYield(note, waited) then return { 'yield' } end
+  if put(name, id, ttl) then
+    if note then call('DEL', noteName) end
+    return 1
+  end
+  local holder = idAt(name)
+  if holder == id then return 1 end
+  local timeLeft = call('PTTL', name)
+  if timeLeft < 0 then return { 'foreign' } end
+  if waited and waited > STARVATION then
+    call('SET', noteName, string.format('%d %s', now - waited, session), 'PX', STARVATION)
+    call('SET', base .. '\255starving', '', 'PX', STARVATION)
+  end
+  return { 'taken', timeLeft, holder }
+end
+
+-- During the grace nobody else has had this server's vote, so its last holder may have it back.
+local function mayReclaim(manner)
+  return manner == 'reclaim' and graceLeft > 0
+end
+
+function operations.extend(key, id, ttl, manner)
+  local name = base .. key
+  if idAt(name) ~= id then return mayReclaim(manner) and put(name, id, ttl) and 1 or 0 end
+  -- Never shorter: this may be an old request, from a connection that its client gave up on.
+  return call('PTTL', name) > tonumber(ttl) and 1 or call('PEXPIRE', name, ttl)
+end
+
+function operations.release(key, id, linger, manner)
+  local name = base .. key
+  if idAt(name) == id then return call('PEXPIRE', name, linger) end
+  -- A release that is sent again may have done its work the first time.
+  if manner == 'again' then return 1 end
+  return mayReclaim(manner) and (linger == '0' or put(name, id, linger)) and 1 or 0
+end
+
+function operations.inspect(key)
+  local name = base .. key
+  local timeLeft = call('PTTL', name)
+  if timeLeft < 0 or idAt(name) == '' then return 0 end
+  return { 'held', timeLeft, recordAt(name), now }
+end
+
+function operations.evict(key)
+  local found = operations.inspect(key)
+  if found ~= 0 then call('DEL', base .. key) end
+  return found
+end
+
+return operations
