@@ -24,12 +24,12 @@ const makesLease = ({ operation }: Request): boolean =>
 export class Batch implements Job<Reply[]> {
   readonly deadline: number;
   /** The server that has been sent this batch, and how often it may have run it. */
-  private server?: string;
+  server?: string;
   private runs = 0;
   private replicated = true;
 
   constructor(
-    private readonly requests: Request[],
+    readonly requests: Request[],
     private readonly source: BatchSource,
   ) {
     this.deadline = requests[requests.length - 1]!.deadline;
@@ -53,6 +53,7 @@ export class Batch implements Job<Reply[]> {
       setup.layout.channels,
     ];
     const args = encode(header, this.requests, this.source);
+    if (setup.layout.clustered) primary.link.cork();
     const replies = primary.link.run(BATCH, base, args) as Promise<Reply[]>;
     if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
@@ -80,7 +81,8 @@ export class Batch implements Job<Reply[]> {
     if (!request.claim) return reply === 1;
     // The first run may have released it, and lost its reply.
     if (request.operation === 'release') return reply === 1 || this.runs > 1;
-    if (!this.replicated && typeof reply === 'number' && reply > 0) {
+    // Nor does a refused renewal count: this may be an old primary that never saw the grant.
+    if (!this.replicated && typeof reply === 'number') {
       return Promise.reject(new Error('The replicas of the Redis primary did not acknowledge'));
     }
     if (request.operation === 'acquire') return answerOf(reply, request.millis);

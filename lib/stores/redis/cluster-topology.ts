@@ -54,14 +54,14 @@ export class ClusterTopology implements Topology {
     for (const { link } of this.byAddress.values()) link.close();
   }
 
+  private readonly isSound = (base: string): boolean => {
+    const primary = this.byBase.get(base);
+    return primary?.visit !== undefined && !primary.replicas.lacking;
+  };
+
   private surveyIfInDoubt(): void {
-    const isSound = (base: string) => {
-      const primary = this.byBase.get(base);
-      return primary?.visit && !primary.replicas.lacking;
-    };
-    if (this.scout || (!this.doubted && this.setup.layout.bases.every(isSound))) return;
-    this.doubted = false;
-    void this.survey();
+    if (this.scout) return;
+    if (this.doubted || !this.setup.layout.bases.every(this.isSound)) void this.survey();
   }
 
   private async survey(): Promise<void> {
@@ -84,8 +84,10 @@ export class ClusterTopology implements Topology {
   private adopt(scout: Cluster): void {
     const nodes = scout.nodes();
     this.knownNodes = nodes.map(({ options: { host, port } }) => ({ host, port }));
-    this.byBase.clear();
-    for (const base of this.setup.layout.bases) {
+    // The node that answered may be behind, so a primary that works is kept until it turns us away.
+    const open = this.setup.layout.bases.filter((base) => this.doubted || !this.isSound(base));
+    this.doubted = false;
+    for (const base of open) {
       const [address] = scout.slots[new Command('get', [base]).getSlot()] ?? [];
       const node = nodes.find((candidate) => addressOf(candidate) === address);
       if (node) this.byBase.set(base, this.primaryAt(node));

@@ -1,4 +1,4 @@
-import type { Redis } from 'ioredis';
+import { Command, Redis } from 'ioredis';
 import { isLasting, isScriptMissing } from './faults.js';
 import type { Script } from './scripts.js';
 
@@ -72,7 +72,7 @@ export class Link {
     private readonly patience: number,
     private readonly duties: LinkDuties,
   ) {
-    this.client = template.duplicate(bareSettings(patience));
+    this.client = new Redis({ ...template.options, ...bareSettings(patience) });
     this.client.on('error', (error) => this.drop(error));
     this.client.on('end', () => {
       if (this.client.status !== 'end') return;
@@ -84,9 +84,20 @@ export class Link {
 
   /** Sends the script's text only when this connection has not sent it yet. */
   run(script: Script, key: string, args: string[]): Promise<unknown> {
-    if (this.scripts.has(script)) return this.client.evalsha(script.sha, '1', key, ...args);
-    this.scripts.add(script);
-    return this.client.eval(script.source, 1, key, ...args);
+    const known = this.scripts.has(script);
+    if (!known) this.scripts.add(script);
+    const command = new Command(known ? 'evalsha' : 'eval', [], { replyEncoding: 'utf8' });
+    // Given to the constructor, they would be flattened, at a tenth of the store's whole cost.
+    command.args = [known ? script.sha : script.source, '1', key].concat(args);
+    return this.client.sendCommand(command) as Promise<unknown>;
+  }
+
+  /** Has the commands of this turn of the event loop leave in one write. */
+  cork(): void {
+    const { stream } = this.client;
+    if (stream.writableCorked) return;
+    stream.cork();
+    setImmediate(() => stream.uncork());
   }
 
   /** Learns from a command's error. */

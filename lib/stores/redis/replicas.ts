@@ -33,7 +33,8 @@ export class Replicas {
     const firstLook = server !== this.server;
     const present = countReplicas(info);
     const expected = Math.max(firstLook ? 0 : this.expected, present);
-    const sighting = { present, expected, server, firstLook, info };
+    const wasConfirmed = !firstLook && !this.lacking;
+    const sighting = { present, expected, server, firstLook, wasConfirmed, info };
     const confirmed = await this.witness(this.link.client, sighting);
     this.server = server;
     this.lacking = !confirmed;

@@ -5,11 +5,14 @@ import type { BatchSource, Outcome } from './batch.js';
 import { deadlineFor, Lane } from './lane.js';
 import type { Setup } from './options.js';
 import type { Visit } from './primary.js';
-import type { Request } from './protocol.js';
+import type { Reply, Request } from './protocol.js';
 import type { Topology } from './topology.js';
 
 /** Keeps a script to about 2 ms when every request in it hands a lock over. */
-const BATCH_SIZE = 64;
+const SCRIPT_SIZE = 64;
+
+/** A backlog goes as a pipeline of scripts, or a slow network would limit the throughput. */
+const PIPELINE_SIZE = 8 * SCRIPT_SIZE;
 
 /** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
@@ -34,7 +37,10 @@ export class Shard implements BatchSource {
     this.lane = new Lane(base, topology, (visit) => this.arrive(visit));
     // A cluster's shards already overlap with each other, and splitting makes their batches small.
     const inFlight = setup.layout.clustered ? 1 : 4;
-    this.batcher = new Batcher((requests) => this.send(requests), { inFlight, size: BATCH_SIZE });
+    this.batcher = new Batcher((requests) => this.send(requests), {
+      inFlight,
+      size: PIPELINE_SIZE,
+    });
   }
 
   add(request: Request): Promise<Outcome> {
@@ -42,15 +48,28 @@ export class Shard implements BatchSource {
   }
 
   private async send(requests: Request[]): Promise<Outcome[]> {
-    const batch = new Batch(requests, this);
-    const replies = await this.lane.send(batch);
-    if (replies.length > requests.length) batch.unfinished(replies).forEach(this.carryOn);
-    if (this.mayBeForgotten) {
-      requests.forEach(({ operation, claim }, index) => {
-        if (!claim || typeof replies[index] !== 'number' || replies[index] === 0) return;
+    if (requests.length <= SCRIPT_SIZE) {
+      const batch = new Batch(requests, this);
+      return this.conclude(batch, await this.lane.send(batch));
+    }
+    const batches: Batch[] = [];
+    for (let start = 0; start < requests.length; start += SCRIPT_SIZE) {
+      batches.push(new Batch(requests.slice(start, start + SCRIPT_SIZE), this));
+    }
+    const replies = await Promise.all(batches.map((batch) => this.lane.send(batch)));
+    return ([] as Outcome[]).concat(
+      ...batches.map((batch, i) => this.conclude(batch, replies[i]!)),
+    );
+  }
+
+  private conclude(batch: Batch, replies: Reply[]): Outcome[] {
+    if (replies.length > batch.requests.length) batch.unfinished(replies).forEach(this.carryOn);
+    if (this.mayBeForgotten && batch.server === this.visit?.server) {
+      for (const [index, { operation, claim }] of batch.requests.entries()) {
+        if (!claim || typeof replies[index] !== 'number' || replies[index] === 0) continue;
         if (operation === 'acquire') this.mayBeForgotten = undefined;
         else this.confirmed.add(claim);
-      });
+      }
     }
     return batch.outcomes(replies);
   }

@@ -11,6 +11,8 @@ export interface Sighting {
   /** The start of its run id. */
   readonly server: string;
   readonly firstLook: boolean;
+  /** Whether the witness vouched for this server last time. */
+  readonly wasConfirmed: boolean;
   /** Counts of replicas. */
   readonly present: number;
   readonly expected: number;
@@ -19,8 +21,9 @@ export interface Sighting {
 /** Resolves whether the primary may go on with the replicas that it has now. */
 export type Witness = (primary: Redis, sighting: Sighting) => Promise<boolean>;
 
-/** No replicas at all is always in doubt: this process may have started after the loss. */
-const isComplete = ({ present, expected }: Sighting): boolean => present > 0 && present >= expected;
+/** There is nothing new to ask about. Having no replica at all stays in doubt. */
+const isAsBefore = ({ wasConfirmed, present, expected }: Sighting): boolean =>
+  wasConfirmed && present > 0 && present >= expected;
 
 /** With no one to ask, a loss is accepted after a delay. */
 export function delayWitness({ layout, replicaLossDelay }: Setup): Witness {
@@ -54,7 +57,7 @@ async function clusterAsSeenBy(node: Redis) {
 /** A majority of the primaries must vouch for this one, or have given its missing replicas up. */
 export function clusterWitness(primaries: () => Redis[]): Witness {
   return async (primary, sighting) => {
-    if (isComplete(sighting) && !sighting.firstLook) return true;
+    if (isAsBefore(sighting)) return true;
     const nodes = await clusterAsSeenBy(primary);
     const self = nodes.find(({ flags }) => flags.includes('myself'))?.id;
     const heirs = nodes.filter(({ follows, flags }) => follows === self && !flags.includes('fail'));
@@ -70,13 +73,13 @@ export function clusterWitness(primaries: () => Redis[]): Witness {
   };
 }
 
-/** Half of the sentinels must vouch for the primary, and none may object. */
+/** No sentinel may object, and unless all known replicas are present, half must have a quorum. */
 export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness {
   const patience = patienceFor(timeout);
   const name = options.name ?? '';
   const sentinels = options.sentinels ?? [];
 
-  async function vouches(address: (typeof sentinels)[number], server: string) {
+  async function verdictOf(address: (typeof sentinels)[number], { server, present }: Sighting) {
     const sentinel = new Redis({
       ...bareSettings(patience),
       port: 26379,
@@ -91,20 +94,23 @@ export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness
       await sentinel.connect();
       const fields = (await sentinel.call('SENTINEL', 'MASTER', name)) as string[];
       const field = (wanted: string) => fields[fields.indexOf(wanted, 2) + 1];
-      if (field('flags') !== 'master' || !field('runid')?.startsWith(server)) return false;
+      if (field('flags') !== 'master' || !field('runid')?.startsWith(server)) return 'objects';
+      if (Number(field('num-slaves')) <= present) return 'misses none';
       // This fails on a sentinel that is itself cut off from the others.
       await sentinel.call('SENTINEL', 'CKQUORUM', name);
-      return true;
+      return 'vouches';
     } catch {
-      return undefined;
+      return 'silent';
     } finally {
       sentinel.disconnect();
     }
   }
 
   return async (_, sighting) => {
-    if (isComplete(sighting)) return true;
-    const votes = await Promise.all(sentinels.map((address) => vouches(address, sighting.server)));
-    return !votes.includes(false) && 2 * votes.filter(Boolean).length >= votes.length;
+    if (isAsBefore(sighting)) return true;
+    const verdicts = await Promise.all(sentinels.map((address) => verdictOf(address, sighting)));
+    if (verdicts.includes('objects')) return false;
+    const vouching = verdicts.filter((verdict) => verdict === 'vouches');
+    return verdicts.includes('misses none') || 2 * vouching.length >= verdicts.length;
   };
 }

@@ -41,6 +41,7 @@ it('goes on without a lost replica only while the sentinels vouch for the primar
   const [replica, silenced] = [await server.replica(), server.sentinels.slice(1)];
 
   silenced.forEach((node) => node.freeze());
+  await until(() => app(server.url, { restartGrace: 0 }, 2000).withLock('k', () => true));
   await replica.kill();
   await expect(a.acquire('k')).rejects.toMatchObject(STORE_ERROR);
   const newcomer = app(server.url, { restartGrace: 0 });

@@ -72,6 +72,9 @@ function operations.release(lock, claim, linger)
   return 1
 end
 
+-- A client that may not run INFO cannot name the server, so its grant may have been this one's.
+local hasGranted = grantedBy == server or grantedBy == 'unknown'
+
 -- Holders that a snapshot brought back give way to a later grant that excludes them.
 local function makeWay(lock, claim, token)
   -- Sharers all stay: one too many only keeps newcomers out for longer.
@@ -91,7 +94,7 @@ end
 function operations.reclaim(lock, claim, ttl, oldToken)
   if operations.renew(lock, claim, ttl) == 1 then return 1 end
   local token = tonumber(oldToken)
-  if grantedBy == server or lastToken ~= savedToken or lock.kind == 'foreign' then return 0 end
+  if hasGranted or lastToken ~= savedToken or lock.kind == 'foreign' then return 0 end
   gather(lock)
   if waits(lock, claim.name) then dequeue(lock, claim.name) end
   if not makeWay(lock, claim, token) then return 0 end
@@ -108,7 +111,7 @@ end
 function operations.surrender(lock, claim, linger)
   if linger ~= '0' then operations.reclaim(lock, claim, linger, 0) end
   local held = operations.release(lock, claim, linger)
-  return grantedBy == server and held or 1
+  return hasGranted and held or 1
 end
 
 function operations.evict(lock, claim)
