@@ -1,6 +1,6 @@
 import { failedWith, tolerate } from './errors.js';
 import { DIRECTORY_MARK } from './layout.js';
-import type { Committed, Operation } from './link.js';
+import type { Committed, Operation, Stat } from './link.js';
 import { Queue } from './queue.js';
 import type { Tree } from './tree.js';
 import { Writer } from './writer.js';
@@ -10,6 +10,8 @@ interface Directory {
   users: number;
   /** What we last saw. Others make and delete it too, so this only saves failed attempts. */
   state: 'missing' | 'ours' | 'found';
+  /** While it is ours. Should it be replaced, this keeps us from writing to another's node. */
+  version: number;
   /** One of our present users got a node into it, so it cannot have gone. */
   occupied: boolean;
   opening?: Promise<unknown>;
@@ -40,7 +42,7 @@ export class Directories {
   use(path: string): void {
     const directory = this.known.get(path);
     if (directory) directory.users++;
-    else this.known.set(path, { users: 1, state: 'missing', occupied: false });
+    else this.known.set(path, { users: 1, state: 'missing', version: 0, occupied: false });
     this.idle.delete(path);
     this.longIdle.delete(path);
   }
@@ -95,25 +97,36 @@ export class Directories {
 
   private async open(path: string, directory: Directory, create: Operation): Promise<Joined> {
     for (;;) {
-      const missing = directory.state === 'missing';
+      const { state } = directory;
       try {
-        const result = await (missing ? this.found(path, create) : this.enter(path, create));
-        if (missing) directory.state = 'ours';
+        const result = await (state === 'found'
+          ? this.enter(path, create)
+          : this.enterOwn(path, directory, create));
         directory.occupied = true;
         return result;
       } catch (error) {
-        if (missing && failedWith(error, 'NO_NODE')) await this.tree.makePath(this.tree.root);
-        else if (failedWith(error, 'NO_NODE')) directory.state = 'missing';
-        else if (missing && failedWith(error, 'NODE_EXISTS')) directory.state = 'found';
-        else throw error;
+        if (failedWith(error, 'NODE_EXISTS', 'BAD_VERSION') && state !== 'found')
+          directory.state = 'found';
+        else if (!failedWith(error, 'NO_NODE')) throw error;
+        else if (state === 'missing') await this.tree.makePath(this.tree.root);
+        else directory.state = 'missing';
       }
     }
   }
 
-  /** The first node of a new directory is alone in it, so there is nothing to read. */
-  private async found(path: string, create: Operation): Promise<Joined> {
-    const parent: Operation = { type: 'create', path, data: DIRECTORY_MARK, mode: 'PERSISTENT' };
-    const node = joined(await this.tree.writer.write([parent, create]));
+  /** Rewriting our own mark returns the number of children, so a lone node needs no read. */
+  private async enterOwn(path: string, directory: Directory, create: Operation): Promise<Joined> {
+    const data = DIRECTORY_MARK;
+    const committed = await this.tree.writer.write(
+      directory.state === 'ours'
+        ? [create, { type: 'set', path, data, version: directory.version }]
+        : [{ type: 'create', path, data, mode: 'PERSISTENT' }, create, { type: 'set', path, data }],
+    );
+    const { version, numChildren } = committed.results.at(-1)?.stat as Stat;
+    directory.state = 'ours';
+    directory.version = version;
+    const node = joined(committed);
+    if (numChildren > 1) return node;
     return { ...node, queue: new Queue(path, [node.path.slice(path.length + 1)]) };
   }
 
@@ -127,5 +140,5 @@ export class Directories {
 }
 
 function joined({ zxid, results }: Committed): Joined {
-  return { path: results.at(-1)?.path as string, czxid: zxid };
+  return { path: results.findLast(({ path }) => path)?.path as string, czxid: zxid };
 }

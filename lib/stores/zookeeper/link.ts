@@ -3,9 +3,12 @@ import { connectOnce, type Wire } from './client-internals.js';
 import { tolerate, ZooKeeperError } from './errors.js';
 import type { Server, Settings } from './options.js';
 
+export type { Stat };
+
 export type Operation =
   | { type: 'create'; path: string; data?: Buffer; mode: keyof typeof zookeeper.CreateMode }
-  | { type: 'set'; path: string; data: Buffer }
+  /** The client reads a version of 0 as "any". */
+  | { type: 'set'; path: string; data: Buffer; version?: number }
   | { type: 'check' | 'remove'; path: string };
 
 export interface Committed {
@@ -77,7 +80,8 @@ export class Link {
       const { path } = operation;
       if (operation.type === 'create') {
         transaction.create(path, operation.data, this.acl, zookeeper.CreateMode[operation.mode]);
-      } else if (operation.type === 'set') transaction.setData(path, operation.data);
+      } else if (operation.type === 'set')
+        transaction.setData(path, operation.data, operation.version);
       else transaction[operation.type](path);
     }
     return this.request((done) =>

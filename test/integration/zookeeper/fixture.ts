@@ -81,6 +81,7 @@ export function useZookeeper(options?: ZookeeperOptions) {
         stat: call('exists'),
         acl: call('getACL'),
         create: call('create'),
+        remove: call('remove'),
       };
     },
 

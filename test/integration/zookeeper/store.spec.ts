@@ -178,6 +178,17 @@ describe('housekeeping', () => {
     expect(await client.text(`/${key}`)).toBe('precious');
   });
 
+  it('leaves alone a node that has replaced one of its idle directories', async () => {
+    const [client, locks, key] = [await zk.client(), zk.service({ prefix: '/' }), unique('swap')];
+    await locks.withLock(key, () => {});
+    await until(async () => {
+      await client.remove(`/${key}`).catch(() => {});
+      return client.create(`/${key}`, Buffer.from('precious'));
+    });
+    await locks.withLock(key, () => {});
+    expect(await client.text(`/${key}`)).toBe('precious');
+  });
+
   it('reports an ephemeral node at the name of a lock, and serves the rest of the batch', async () => {
     const [client, locks, key] = [await zk.client(), zk.service({ prefix: '/' }), unique('taken')];
     await client.create(`/${key}`, zookeeper.CreateMode.EPHEMERAL);
