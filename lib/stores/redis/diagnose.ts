@@ -67,7 +67,7 @@ async function unlessDenied<T>(reply: Promise<T>): Promise<T | undefined> {
 const ok = (message: string): Finding => ({ severity: 'ok', message });
 
 async function rights(client: Redis, { layout }: Setup, tried: object): Promise<Finding> {
-  const name = `${layout.bases[0]}~fence`;
+  const name = `${layout.bases[0]}~rights`;
   const answers = await unlessDenied(
     Promise.all([
       deniedCommands(client, name),

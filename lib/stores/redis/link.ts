@@ -112,7 +112,7 @@ export class Link {
     this.state = 'down';
     this.fault = fault;
     this.life++;
-    this.client.disconnect();
+    this.hangUp();
     this.duties.changed();
   }
 
@@ -140,6 +140,11 @@ export class Link {
     this.duties.changed();
   }
 
+  /** With no live socket, ioredis would add a listener to the dead one on every attempt. */
+  private hangUp(): void {
+    if (this.client.stream?.destroyed === false) this.client.disconnect();
+  }
+
   private reopenIfDue(): void {
     const isOver = this.state === 'down' && this.client.status === 'end';
     if (isOver && this.ticks >= this.reopenAt) void this.open();
@@ -147,7 +152,11 @@ export class Link {
 
   private tick(): void {
     this.ticks++;
-    if (this.state === 'down') return this.reopenIfDue();
+    if (this.state === 'down') {
+      // A lookup through Sentinel can still make a socket after it was given up on.
+      this.hangUp();
+      return this.reopenIfDue();
+    }
     this.watchForSilence();
     if (this.state === 'ready' && this.ticks % TICKS_PER_PROBE === 0) void this.probe();
   }

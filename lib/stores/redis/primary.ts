@@ -48,7 +48,7 @@ export class Primary {
     const { layout, restartGrace } = this.setup;
     const [info, denied] = await Promise.all([
       this.readInfo(),
-      deniedCommands(this.link.client, `${layout.bases[0]}~fence`),
+      deniedCommands(this.link.client, `${layout.bases[0]}~rights`),
     ]);
     if (denied.length > 0) {
       throw new SetupFault(`The Redis user may not run ${denied.join(', ')} under the lock prefix`);

@@ -28,12 +28,12 @@ export function leastUptime(info: Info): number {
   return Math.max(0, (Number(info.uptime_in_seconds ?? 0) - 1) * 1000 + intoSecond);
 }
 
-/** Every command that the scripts run, with `?` for a key. */
+/** Every command that the scripts run, with `?` for a key that does not exist and `x` to stop a write. */
 const SCRIPT_COMMANDS = [
-  ...['time', 'get ?', 'mget ?', 'set ? 0', 'del ?', 'unlink ?', 'type ?', 'strlen ?'],
+  ...['time', 'get ?', 'mget ?', 'set ? 0 x', 'del ?', 'unlink ?', 'type ?', 'strlen ?'],
   ...['pttl ?', 'pexpire ? 0', 'pexpireat ? 0'],
-  ...['hget ? 0', 'hset ? 0 0', 'hdel ? 0', 'hincrby ? 0 0', 'hscan ? 0'],
-  ...['zadd ? 0 0', 'zrem ? 0', 'zscore ? 0', 'zcard ?'],
+  ...['hget ? 0', 'hset ? 0 0 x', 'hdel ? 0', 'hincrby ? 0 x', 'hscan ? 0'],
+  ...['zadd ? x 0', 'zrem ? 0', 'zscore ? 0', 'zcard ?'],
   ...['zcount ? 0 0', 'zrange ? 0 0', 'zrangebyscore ? 0 0'],
 ];
 

@@ -34,6 +34,17 @@ it('follows a failover that leaves the old primary running', async () => {
   expect(lock.held).toBe(true);
 }, 120_000);
 
+it('finds the primary again after a long time with no sentinel', async () => {
+  const server = await sentinel({ downAfter: 30_000 });
+  const a = app(server.url, { restartGrace: 0 }, 2000);
+  await until(() => a.withLock('k', () => true));
+  await Promise.all(server.sentinels.map((node) => node.kill()));
+  await server.nodes[0].call('CLIENT', 'KILL', 'TYPE', 'normal');
+  await expect(a.acquire('k')).rejects.toMatchObject(STORE_ERROR);
+  await server.sentinels[2].restart();
+  await until(() => a.withLock('k', () => true));
+}, 120_000);
+
 it('goes on without a lost replica only while the sentinels vouch for the primary', async () => {
   const server = await sentinel({ downAfter: 30_000 });
   const a = app(server.url, { restartGrace: 0 }, 2000);
