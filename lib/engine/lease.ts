@@ -1,6 +1,7 @@
 import type { Claim, Grant } from '../stores/store.js';
 import type { Hold } from './hold.js';
 import type { Settings } from './options.js';
+import { Renewal } from './renewal.js';
 import { UNSET } from './scheduler.js';
 import type { Alarm } from './scheduler.js';
 import type { Claimant, StoreLink } from './store-link.js';
@@ -12,8 +13,6 @@ export function validity(ttl: number): number {
 
 const LONGEST_RETRY_PAUSE = 200;
 
-const ignore = (): void => undefined;
-
 /**
  * A granted claim and its watchdog. Its time runs on the monotonic clock, from when each request
  * was sent, so it always ends here before it ends in the store.
@@ -23,7 +22,7 @@ export class Lease implements Hold, Claimant, Alarm {
   slot = UNSET;
   degraded = false;
   owner: Hold['owner'];
-  private readonly storeToken: number | undefined;
+  readonly storeToken: number | undefined;
   private ttl: number;
   private validUntil = 0;
   /** When the ttl that we last asked for runs out. */
@@ -32,7 +31,7 @@ export class Lease implements Hold, Claimant, Alarm {
   private readonly keepUntil: number;
   /** The end of a lease with `renew: false`. It is renewed only if the store gave less than that. */
   private fixedUntil: number;
-  private renewal: Promise<void> | undefined;
+  private renewal: Renewal | undefined;
   private lost = false;
   private revoked = false;
   private released: Promise<boolean> | undefined;
@@ -65,21 +64,22 @@ export class Lease implements Hold, Claimant, Alarm {
   }
 
   async extend(ttl: number): Promise<boolean> {
-    await this.renewalsSettled();
+    while (this.renewal) await this.renewal.settled();
     if (!this.held) return false;
     const now = performance.now();
     this.ttl = ttl;
     if (this.fixedUntil !== Infinity) this.fixedUntil = Math.max(now + ttl, this.keepUntil);
     // The store may shorten the lease even if its reply never comes.
     this.validUntil = Math.min(this.validUntil, now + validity(this.ttlAt(now)));
-    await this.renew();
+    const fault = await this.renew().settled();
+    if (fault) throw fault;
     return this.held;
   }
 
   async confirm(): Promise<boolean> {
     // A renewal that is already on its way says nothing about the time since it was sent.
-    await this.renewal?.catch(ignore);
-    if (this.held) await this.renew().catch(ignore);
+    await this.renewal?.settled();
+    if (this.held) await this.renew().settled();
     return this.released ?? !this.revoked;
   }
 
@@ -87,14 +87,14 @@ export class Lease implements Hold, Claimant, Alarm {
     if (this.released) return this.released;
     // After a stall, the unread reply to a renewal may yet show that the lease never lapsed.
     if (this.renewal && !this.lost && performance.now() >= this.validUntil) {
-      return this.renewal.catch(ignore).then(() => this.end(unused));
+      return this.renewal.settled().then(() => this.end(unused));
     }
     return this.end(unused);
   }
 
   recheck(): void {
     if (this.renewal) void this.confirm();
-    else if (this.held) this.renew().catch(ignore);
+    else if (this.held) this.renew();
   }
 
   revoke(): void {
@@ -109,7 +109,21 @@ export class Lease implements Hold, Claimant, Alarm {
 
   ring(): void {
     if (this.lost) void this.end(false);
-    else if (this.held) this.renew().catch(ignore);
+    else if (this.held) this.renew();
+  }
+
+  onRenewed({ sentAt, ttl }: Renewal, given: number): void {
+    this.renewal = undefined;
+    if (this.released || this.lost) return;
+    if (given === 0) return this.revoke();
+    this.askedUntil = sentAt + ttl;
+    this.prolong(sentAt, given);
+  }
+
+  onRenewalFault(): void {
+    this.renewal = undefined;
+    const retryAt = performance.now() + Math.min(this.ttl / 10, LONGEST_RETRY_PAUSE);
+    if (this.held) this.link.scheduler.set(this, Math.min(retryAt, this.validUntil));
   }
 
   private end(unused: boolean): Promise<boolean> {
@@ -120,34 +134,14 @@ export class Lease implements Hold, Claimant, Alarm {
     return (this.released = held ? reply : reply.then(() => false));
   }
 
-  private renew(): Promise<void> {
-    const { link, claim } = this;
-    link.scheduler.set(this, this.validUntil);
-    if (this.renewal) return this.renewal;
-
-    const sentAt = performance.now();
-    const ttl = this.ttlAt(sentAt);
-    return (this.renewal = link
-      .ask((connection) => connection.renew(claim, ttl, this.storeToken), claim.key)
-      .then(
-        (given) => {
-          this.renewal = undefined;
-          if (this.released || this.lost) return;
-          if (given === 0) return this.revoke();
-          this.askedUntil = sentAt + ttl;
-          this.prolong(sentAt, given);
-        },
-        (fault: unknown) => {
-          this.renewal = undefined;
-          const retryAt = performance.now() + Math.min(this.ttl / 10, LONGEST_RETRY_PAUSE);
-          if (this.held) link.scheduler.set(this, Math.min(retryAt, this.validUntil));
-          throw fault;
-        },
-      ));
-  }
-
-  private async renewalsSettled(): Promise<void> {
-    while (this.renewal) await this.renewal.catch(ignore);
+  private renew(): Renewal {
+    this.link.scheduler.set(this, this.validUntil);
+    if (!this.renewal) {
+      const now = performance.now();
+      this.renewal = new Renewal(this, this.ttlAt(now), now);
+      this.link.request(this.renewal, now);
+    }
+    return this.renewal;
   }
 
   private ttlAt(now: number): number {

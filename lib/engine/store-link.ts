@@ -12,8 +12,7 @@ import { LocalHolders } from './local-holders.js';
 import type { Relay } from './relay.js';
 import { Release } from './release.js';
 import { Roster } from './roster.js';
-import { alarm } from './scheduler.js';
-import type { Scheduler } from './scheduler.js';
+import { Scheduler, alarm } from './scheduler.js';
 
 /** The waiter or lease that answers for a claim. */
 export interface Claimant {
@@ -49,6 +48,8 @@ export class StoreLink {
   /** Releases on their first try, which closing waits for. */
   releasing = 0;
   closed = false;
+  /** Apart from the leases' alarms, which they would all have to overtake. */
+  private readonly deadlines = new Scheduler();
   private connection: StoreConnection | undefined;
 
   constructor(
@@ -89,17 +90,17 @@ export class StoreLink {
 
   /** Calls `onReply` or `onFault`, once and within the timeout. Callbacks spare the hot path promises. */
   request<T>(request: Request<T>, sentAt = performance.now()): void {
-    const { scheduler } = this;
+    const { deadlines } = this;
     const deadline = alarm(() => this.fail(request, new Error(`no reply in ${this.timeout} ms`)));
     const onError = (error: unknown): void => {
-      if (scheduler.cancel(deadline)) this.fail(request, error);
+      if (deadlines.cancel(deadline)) this.fail(request, error);
       else request.onLate?.();
     };
-    scheduler.set(deadline, sentAt + this.timeout);
+    deadlines.set(deadline, sentAt + this.timeout);
     this.events.emit('storeRequest', this.name);
     try {
       request.send(this.connection ?? this.connect()).then((reply) => {
-        if (!scheduler.cancel(deadline)) return request.onLate?.();
+        if (!deadlines.cancel(deadline)) return request.onLate?.();
         if (!request.isRelease) this.breaker?.recordSuccess();
         request.onReply(reply);
       }, onError);
