@@ -1,3 +1,5 @@
+import type { Stake } from './stake.js';
+
 /**
  * `try` asks once, and `copy` adds a server to those that hold a lock already. A number is how
  * many ms this process has waited for the key: it stands back for one that has waited longer.
@@ -24,7 +26,7 @@ export class Ballot {
   private undecided: (() => void)[] | undefined;
 
   constructor(
-    readonly key: string,
+    readonly stake: Stake,
     readonly manner: Manner = 'try',
     readonly linger?: number,
   ) {}

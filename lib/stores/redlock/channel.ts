@@ -19,7 +19,10 @@ export interface Peers {
   precede(channel: Channel): boolean;
   /** Whether another channel leads to this run of a server. */
   reach(run: string, asker: Channel): boolean;
-  changed(channel: Channel): void;
+  /** The channel is ready, for the first time or again. */
+  connected(channel: Channel): void;
+  /** Twice a second, while the channel is ready. */
+  tick(channel: Channel): void;
 }
 
 const RETRY_PAUSE = 20;
@@ -36,23 +39,27 @@ export class Channel {
     readonly server: Server,
     private readonly setup: Setup,
     private readonly peers: Peers,
-    tick: () => void,
   ) {
     this.link = new Link(server.template, patienceFor(setup.timeout), {
       greet: () => this.greet(),
       probe: async () => {
-        tick();
+        peers.tick(this);
         await this.link.client.time();
       },
       changed: () => {
         this.report();
-        peers.changed(this);
+        if (this.isReady) peers.connected(this);
       },
     });
   }
 
   get isReady(): boolean {
     return this.link.state === 'ready';
+  }
+
+  /** Whether the servers before it can decide by themselves. */
+  get isSpare(): boolean {
+    return this.peers.precede(this);
   }
 
   /** Whether a request would fail at once. */

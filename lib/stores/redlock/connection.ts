@@ -2,20 +2,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
 import { Ballot } from './ballot.js';
 import type { Manner } from './ballot.js';
-import type { Channel, Peers } from './channel.js';
+import { Channel } from './channel.js';
+import type { Peers } from './channel.js';
 import { Inspector } from './inspector.js';
 import type { Server, Setup } from './options.js';
 import { Quorum } from './quorum.js';
 import { answerTo, isSplit } from './refusals.js';
+import { Stake } from './stake.js';
 import { Voter } from './voter.js';
-
-/** A lock that a majority has voted for. */
-interface Stake {
-  readonly key: string;
-  readonly id: string;
-  /** The end of its lease, or 0 while a renewal has it in doubt. */
-  sureUntil: number;
-}
 
 const SPLIT_RETRIES = 5;
 
@@ -31,6 +25,7 @@ export class RedlockConnection implements StoreConnection {
     servers: readonly Server[],
     private readonly setup: Setup,
   ) {
+    const voterOn = ({ server }: Channel) => this.voters[servers.indexOf(server)]!;
     const readyAmong = (count: number) =>
       this.voters.reduce((sum, voter, index) => sum + +(index < count && voter.channel.isReady), 0);
     const peers: Peers = {
@@ -38,9 +33,18 @@ export class RedlockConnection implements StoreConnection {
       precede: ({ server }) => readyAmong(servers.indexOf(server)) >= this.quorum.majority,
       reach: (run, asker) =>
         this.voters.some(({ channel }) => channel !== asker && channel.run === run),
-      changed: (channel) => this.onChange(channel),
+      connected: (channel) => {
+        voterOn(channel).payDebts();
+        setup.listener.reconnected();
+      },
+      tick: (channel) => {
+        voterOn(channel).payDebts();
+        this.spreadTo(voterOn(channel));
+      },
     };
-    this.voters = servers.map((server) => new Voter(server, setup, peers, this.spread));
+    this.voters = servers.map(
+      (server, place) => new Voter(place, new Channel(server, setup, peers), setup),
+    );
     this.quorum = new Quorum(this.voters);
     this.inspector = new Inspector(this.quorum, setup);
   }
@@ -53,14 +57,15 @@ export class RedlockConnection implements StoreConnection {
     }
     const since = performance.now();
     for (let retries = 0; ; retries++) {
-      // Each vote has a new id, so the late clean-up of a lost one cannot touch the next.
-      const outcome = await this.quorum.acquire(key, ttl, this.mannerOf(claim, since));
-      if (typeof outcome === 'string') {
-        this.stakes.set(claim.id, { key, id: outcome, sureUntil: since + ttl });
+      const stake = new Stake(key);
+      const refusals = await this.quorum.acquire(stake, ttl, this.mannerOf(claim, since));
+      if (!refusals) {
+        stake.sureUntil = since + ttl;
+        this.stakes.set(claim.id, stake);
         this.waitingSince.delete(key);
         return { status: 'granted', ttl };
       }
-      const answer = answerTo(outcome);
+      const answer = answerTo(refusals);
       if (claim.queue && answer.status === 'taken') {
         if (!this.waitingSince.has(key)) this.waitingSince.set(key, since);
         return answer;
@@ -68,7 +73,7 @@ export class RedlockConnection implements StoreConnection {
       // Those who try once, such as the replicas of a cron job, must not all lose.
       const elapsed = performance.now() - since;
       const mayRetry = retries < SPLIT_RETRIES && elapsed < Math.min(ttl, this.setup.timeout) / 4;
-      if (!mayRetry || !isSplit(outcome, this.quorum.majority)) return answer;
+      if (!mayRetry || !isSplit(refusals, this.quorum.majority)) return answer;
       await sleep(Math.random() * (5 + elapsed));
     }
   }
@@ -78,7 +83,7 @@ export class RedlockConnection implements StoreConnection {
     if (!stake) return 0;
     const since = performance.now();
     stake.sureUntil = 0;
-    if (!(await this.quorum.extend(stake.key, stake.id, ttl))) return 0;
+    if (!(await this.quorum.extend(stake, ttl))) return 0;
     stake.sureUntil = since + ttl;
     return ttl;
   }
@@ -90,7 +95,7 @@ export class RedlockConnection implements StoreConnection {
       return Promise.resolve(false);
     }
     this.stakes.delete(claim.id);
-    return this.quorum.release(stake.key, stake.id, linger);
+    return this.quorum.release(stake, linger);
   }
 
   inspect(key: string): Promise<LockState> {
@@ -123,18 +128,12 @@ export class RedlockConnection implements StoreConnection {
   }
 
   /** Copies held locks to a server that lacks them, so that they can outlast the loss of another. */
-  private readonly spread = (voter: Voter): void => {
+  private spreadTo(voter: Voter): void {
     const now = performance.now();
-    for (const { key, id, sureUntil } of this.stakes.values()) {
-      if (sureUntil <= now || voter.mayHave(id)) continue;
+    for (const stake of this.stakes.values()) {
+      if (stake.sureUntil <= now || stake.copies[voter.place]) continue;
       // A failure costs nothing, and the next tick tries again.
-      void voter.take(new Ballot(key, 'copy'), id, Math.ceil(sureUntil - now));
+      void voter.acquire(new Ballot(stake, 'copy'), Math.ceil(stake.sureUntil - now));
     }
-  };
-
-  private onChange(channel: Channel): void {
-    if (!channel.isReady) return;
-    this.voters.find((voter) => voter.channel === channel)?.payDebts();
-    this.setup.listener.reconnected();
   }
 }

@@ -3,6 +3,7 @@ import Redlock, { ExecutionError, Lock } from 'redlock';
 import type { Client } from 'redlock';
 import { Ballot } from './ballot.js';
 import type { Manner, Refusal } from './ballot.js';
+import type { Stake } from './stake.js';
 import type { Voter } from './voter.js';
 
 /** Counts its ids up from a random start, which costs far less than new random bytes for each. */
@@ -29,11 +30,12 @@ export class Quorum {
     this.redlock = new CountingRedlock(clients, { retryCount: 0 });
   }
 
-  /** Resolves the new lock's id, or the refusals that kept it from a majority. */
-  async acquire(key: string, ttl: number, manner: Manner): Promise<string | Refusal[]> {
-    const ballot = new Ballot(key, manner);
+  /** Resolves the refusals that kept the stake from a majority, or nothing if it won. */
+  async acquire(stake: Stake, ttl: number, manner: Manner): Promise<Refusal[] | undefined> {
+    const ballot = new Ballot(stake, manner);
     try {
-      return (await this.redlock.acquire([ballot], ttl)).value;
+      await this.redlock.acquire([ballot], ttl);
+      return undefined;
     } catch (defeat) {
       await this.settle(ballot, defeat, () => ballot.votes.length >= this.majority);
       return ballot.votes.filter((vote) => typeof vote === 'object');
@@ -41,10 +43,10 @@ export class Quorum {
   }
 
   /** Resolves `false` when a majority does not have the lock. */
-  async extend(key: string, id: string, ttl: number): Promise<boolean> {
-    const ballot = new Ballot(key);
+  async extend(stake: Stake, ttl: number): Promise<boolean> {
+    const ballot = new Ballot(stake);
     try {
-      await this.redlock.extend(this.lockOf(ballot, id), ttl);
+      await this.redlock.extend(this.lockOf(ballot), ttl);
       return true;
     } catch (defeat) {
       await this.settle(ballot, defeat, () => ballot.denials >= this.majority);
@@ -53,10 +55,10 @@ export class Quorum {
   }
 
   /** Resolves `false` when a majority did not have the lock. */
-  async release(key: string, id: string, linger: number): Promise<boolean> {
-    const ballot = new Ballot(key, undefined, linger);
+  async release(stake: Stake, linger: number): Promise<boolean> {
+    const ballot = new Ballot(stake, undefined, linger);
     try {
-      await this.redlock.release(this.lockOf(ballot, id));
+      await this.redlock.release(this.lockOf(ballot));
       return true;
     } catch (defeat) {
       await this.settle(ballot, defeat, () => ballot.votes.length >= this.majority);
@@ -80,19 +82,20 @@ export class Quorum {
   }
 
   /** redlock would judge expiry by the wall clock. The engine does so by the monotonic one. */
-  private lockOf(ballot: Ballot, id: string): Lock<Ballot> {
-    return new Lock(this.redlock, [ballot], id, [], Infinity);
+  private lockOf(ballot: Ballot): Lock<Ballot> {
+    return new Lock(this.redlock, [ballot], ballot.stake.id, [], Infinity);
   }
 
   private clientFor(voter: Voter): Client<Ballot> {
     return {
       evalsha: (hash, _keys, [ballot, id, ttl = 0]) => {
         const { acquireScript, extendScript } = this.redlock.scripts;
-        if (hash === acquireScript.hash) return voter.acquire(ballot, id, ttl);
-        if (hash === extendScript.hash) return voter.extend(ballot, id, ttl);
-        if (ballot.linger !== undefined) return voter.release(ballot, id, ballot.linger);
+        ballot.stake.id = id;
+        if (hash === acquireScript.hash) return voter.acquire(ballot, ttl);
+        if (hash === extendScript.hash) return voter.extend(ballot, ttl);
+        if (ballot.linger !== undefined) return voter.release(ballot, ballot.linger);
         // redlock is taking back a partial lock, and a server that hangs must not delay the answer.
-        voter.withdraw(id);
+        voter.withdraw(ballot.stake);
         return Promise.resolve(1);
       },
     };

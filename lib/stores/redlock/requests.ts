@@ -4,15 +4,7 @@ import type { Manner } from './ballot.js';
 import type { Channel } from './channel.js';
 import { lua } from './lua.generated.js';
 import type { Setup } from './options.js';
-
-/** A lock that a server may have. */
-export interface Copy {
-  readonly key: string;
-  readonly id: string;
-  sent: boolean;
-  /** The run of the server that last voted for it. */
-  run: string | undefined;
-}
+import type { Copy } from './stake.js';
 
 export type Operation = 'acquire' | 'extend' | 'release' | 'inspect' | 'evict';
 
@@ -30,10 +22,10 @@ const VOTES = { source, sha: createHash('sha1').update(source).digest('hex') };
 /** Carries the requests of one tick to one server in one script call. */
 export class Requests {
   private readonly sender: [session: string, owner: string];
-  // Few at a time, since the servers already work side by side.
+  // One at a time keeps requests in order when they are sent again. The servers work side by side.
   private readonly batcher = new Batcher((batch: Request[]) => this.send(batch), {
-    inFlight: 2,
-    size: 128,
+    inFlight: 1,
+    size: 256,
   });
 
   constructor(
@@ -63,6 +55,6 @@ export class Requests {
     copy.sent = true;
     const outlivedServer = copy.run !== undefined && copy.run !== this.channel.run;
     const how = manner ?? (outlivedServer ? 'reclaim' : resent ? 'again' : '');
-    return [operation, copy.key, copy.id, `${millis}`, `${how}`];
+    return [operation, copy.stake.key, copy.stake.id, `${millis}`, `${how}`];
   }
 }
