@@ -25,6 +25,7 @@ export function redacted(error: unknown): Error {
   const { message, code } = error as NodeJS.ErrnoException;
   const text = (message || code || 'Redis is unreachable')
     .replace(/'.*' (key|channel)/s, '$1')
+    .replace(' and retry is disabled', '')
     .replace(/,? with args beginning with.*/s, '');
   return new Error(text);
 }

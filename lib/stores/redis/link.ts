@@ -121,6 +121,8 @@ export class Link {
     this.life++;
     clearInterval(this.timer);
     this.client.disconnect();
+    // Should it still connect, ioredis 5 would subscribe to the sentinels and never let go.
+    if (this.client.stream?.connecting) this.client.stream.destroy();
   }
 
   private async open(): Promise<void> {
