@@ -12,7 +12,7 @@ export interface Task {
   reenters?: boolean;
 }
 
-/** How many keys each family has. Most calls meet on few keys. */
+/** How many keys each family has. Callers queue on the few, and collide now and then on the many. */
 const FAMILIES = { hot: 4, cool: 64, rw: 2, semaphore: 2, long: 2 };
 
 /** Long locks get this many leases as their ttl, so that they live through a restart. */
@@ -26,7 +26,8 @@ export const allKeys = (prefix: string): string[] =>
 /** The kinds of call that the store declares it can serve. A repeat makes a kind more frequent. */
 export function kindsFor({ fifo, readLocks, semaphores }: StoreCapabilities): string[] {
   return [
-    ...['hot', 'hot', 'hot', 'cool', 'cool', 'cool', 'cool', 'nested', 'multi-key', 'cancelled'],
+    ...['hot', 'hot', 'hot', 'nested', 'multi-key', 'cancelled'],
+    ...Array<string>(16).fill('cool'),
     ...(fifo ? ['unfair'] : []),
     ...(readLocks ? ['read', 'read', 'write'] : []),
     ...(semaphores ? ['semaphore', 'semaphore'] : []),
@@ -37,8 +38,8 @@ export function drawTask(random: Random, kinds: string[], prefix: string, lease:
   const key = (family: keyof typeof FAMILIES) =>
     `${prefix}${family}:${random.between(0, FAMILIES[family] - 1)}`;
   // Few callers wait long, or one paused holder would soon have all of them in its queue.
-  const wait = random.between(1, 100) === 1 ? 2 * lease : random.pick([0, 5, 20, 50]);
-  const kind = random.between(1, 150) === 1 ? 'long' : random.pick(kinds);
+  const wait = random.between(1, 150) === 1 ? 2 * lease : random.pick([0, 5, 20, 50]);
+  const kind = random.between(1, 250) === 1 ? 'long' : random.pick(kinds);
   const task = (keys: string[], options = {}, rest: Partial<Task> = {}): Task => ({
     kind,
     keys: [...new Set(keys)],
