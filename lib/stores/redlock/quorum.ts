@@ -1,13 +1,19 @@
 import { randomBytes } from 'node:crypto';
-import Redlock, { ExecutionError, Lock } from 'redlock';
-import type { Client } from 'redlock';
+import * as redlock from 'redlock';
+import type { Client, Lock } from 'redlock';
+import { LockUsageError } from '../../engine/errors.js';
 import { Ballot } from './ballot.js';
 import type { Manner, Refusal } from './ballot.js';
 import type { Stake } from './stake.js';
 import type { Voter } from './voter.js';
 
+// The peer range admits version 4, or an app that has it could not install us for another store.
+if (!redlock.ExecutionError) {
+  throw new LockUsageError('redlockStore needs version 5: npm install redlock@5.0.0-beta.2');
+}
+
 /** Counts its ids up from a random start, which costs far less than new random bytes for each. */
-class CountingRedlock extends Redlock<Ballot> {
+class CountingRedlock extends redlock.default<Ballot> {
   private readonly stem = randomBytes(10).toString('hex');
   private count = 0;
 
@@ -22,7 +28,7 @@ class CountingRedlock extends Redlock<Ballot> {
  */
 export class Quorum {
   readonly majority: number;
-  private readonly redlock: Redlock<Ballot>;
+  private readonly redlock: redlock.default<Ballot>;
 
   constructor(readonly voters: readonly Voter[]) {
     this.majority = (voters.length + 1) / 2;
@@ -76,14 +82,14 @@ export class Quorum {
 
   /** Waits for the last votes if those so far prove nothing, and throws if all of them do not. */
   private async settle(ballot: Ballot, defeat: unknown, isClear: () => boolean): Promise<void> {
-    if (!(defeat instanceof ExecutionError)) throw defeat;
+    if (!(defeat instanceof redlock.ExecutionError)) throw defeat;
     if (!isClear()) await defeat.attempts[0];
     if (!isClear()) throw noMajority(ballot.fault);
   }
 
   /** redlock would judge expiry by the wall clock. The engine does so by the monotonic one. */
   private lockOf(ballot: Ballot): Lock<Ballot> {
-    return new Lock(this.redlock, [ballot], ballot.stake.id, [], Infinity);
+    return new redlock.Lock(this.redlock, [ballot], ballot.stake.id, [], Infinity);
   }
 
   private clientFor(voter: Voter): Client<Ballot> {
