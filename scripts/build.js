@@ -14,5 +14,5 @@ function compile(outDir, ...flags) {
 }
 
 compile('dist/esm');
-compile('dist/cjs', '--module', 'commonjs', '--moduleResolution', 'bundler');
+compile('dist/cjs', '--module', 'commonjs', '--moduleResolution', 'bundler', '--noCheck');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
