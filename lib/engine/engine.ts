@@ -6,8 +6,8 @@ import { resolveEngineSettings } from './engine-options.js';
 import type { EngineOptions, EngineSettings } from './engine-options.js';
 import { LockBusyError, LockUsageError } from './errors.js';
 import { LockEvents } from './events.js';
-import { escaping } from './handle.js';
-import type { Handle, LockHandle } from './handle.js';
+import { Handle, escaping } from './handle.js';
+import type { LockHandle } from './handle.js';
 import { maskKey } from './key-mask.js';
 import { orderKeys, shardOf } from './keys.js';
 import type { LockKey } from './keys.js';
@@ -105,7 +105,7 @@ export class LockEngine {
     let handle: Handle;
     try {
       const acquired = this.acquirer.acquire(call);
-      handle = acquired instanceof Promise ? await acquired : acquired;
+      handle = acquired instanceof Handle ? acquired : await acquired;
     } catch (error) {
       const policy = call.settings.onBusy;
       if (policy === 'throw' || call.interruption || !(error instanceof LockBusyError)) throw error;

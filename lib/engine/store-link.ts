@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { Eventual } from '../stores/eventual.js';
 import type { Claim, Grant, LockStore, StoreConnection, StoreListener } from '../stores/store.js';
 import { Breaker } from './breaker.js';
 import { detach } from './context.js';
+import { Deadlines } from './deadlines.js';
 import type { EngineSettings } from './engine-options.js';
 import { LockUsageError } from './errors.js';
 import type { LockEvents } from './events.js';
@@ -12,7 +14,7 @@ import { LocalHolders } from './local-holders.js';
 import type { Relay } from './relay.js';
 import { Release } from './release.js';
 import { Roster } from './roster.js';
-import { Scheduler, alarm } from './scheduler.js';
+import type { Scheduler } from './scheduler.js';
 
 /** The waiter or lease that answers for a claim. */
 export interface Claimant {
@@ -48,8 +50,7 @@ export class StoreLink {
   /** Releases on their first try, which closing waits for. */
   releasing = 0;
   closed = false;
-  /** Apart from the leases' alarms, which they would all have to overtake. */
-  private readonly deadlines = new Scheduler();
+  private readonly deadlines: Deadlines<Request<unknown>>;
   private connection: StoreConnection | undefined;
 
   constructor(
@@ -62,6 +63,9 @@ export class StoreLink {
     this.timeout = settings.storeTimeout;
     this.busyStatus = settings.busyStatus;
     this.lines = new Lines(scheduler);
+    this.deadlines = new Deadlines(scheduler, this.timeout, (request) =>
+      this.fail(request, new Error(`no reply in ${this.timeout} ms`)),
+    );
     if (!settings.breaker) return;
     this.breaker = new Breaker(
       settings.breaker,
@@ -91,19 +95,19 @@ export class StoreLink {
   /** Calls `onReply` or `onFault`, once and within the timeout. Callbacks spare the hot path promises. */
   request<T>(request: Request<T>, sentAt = performance.now()): void {
     const { deadlines } = this;
-    const deadline = alarm(() => this.fail(request, new Error(`no reply in ${this.timeout} ms`)));
+    const deadline = deadlines.start(request, sentAt);
     const onError = (error: unknown): void => {
-      if (deadlines.cancel(deadline)) this.fail(request, error);
+      if (deadlines.meet(deadline)) this.fail(request, error);
       else request.onLate?.();
     };
-    deadlines.set(deadline, sentAt + this.timeout);
+    const onReply = (reply: T): void => {
+      if (!deadlines.meet(deadline)) return request.onLate?.();
+      if (!request.isRelease) this.breaker?.recordSuccess();
+      request.onReply(reply);
+    };
     this.events.emit('storeRequest', this.name);
     try {
-      request.send(this.connection ?? this.connect()).then((reply) => {
-        if (!deadlines.cancel(deadline)) return request.onLate?.();
-        if (!request.isRelease) this.breaker?.recordSuccess();
-        request.onReply(reply);
-      }, onError);
+      Eventual.listen(request.send(this.connection ?? this.connect()), onReply, onError);
     } catch (error) {
       void Promise.resolve(error).then(onError);
     }

@@ -1,3 +1,5 @@
+import { Eventual } from './eventual.js';
+
 export interface BatchLimits {
   /** Batches on their way at once. A few let the client and the server work at the same time. */
   readonly inFlight: number;
@@ -7,12 +9,11 @@ export interface BatchLimits {
 
 interface Pending<Request, Reply> {
   readonly request: Request;
-  readonly resolve: (reply: Reply) => void;
-  readonly reject: (error: unknown) => void;
+  readonly reply: Eventual<Reply>;
 }
 
 /** Below this size, the cost of another round trip outweighs the gain from overlapping. */
-const SMALLEST_SPLIT = 4;
+const SMALLEST_SPLIT = 8;
 
 /** Sends the requests of one tick together, in order. A lone request waits for nothing. */
 export class Batcher<Request, Reply> {
@@ -21,18 +22,18 @@ export class Batcher<Request, Reply> {
   private unanswered = 0;
   private scheduled = false;
 
-  /** @param send Resolves one reply for each request. A rejection fails the whole batch. */
+  /** @param send Resolves one reply for each request, or rejects for all. It must not throw. */
   constructor(
     private readonly send: (requests: Request[]) => Promise<Reply[]>,
     private readonly limits: BatchLimits,
   ) {}
 
   add(request: Request): Promise<Reply> {
-    return new Promise((resolve, reject) => {
-      this.pending.push({ request, resolve, reject });
-      this.unanswered++;
-      this.schedule();
-    });
+    const reply = new Eventual<Reply>();
+    this.pending.push({ request, reply });
+    this.unanswered++;
+    this.schedule();
+    return reply;
   }
 
   private schedule(): void {
@@ -46,18 +47,23 @@ export class Batcher<Request, Reply> {
     const { inFlight, size } = this.limits;
     const share = Math.min(size, Math.max(SMALLEST_SPLIT, Math.ceil(this.unanswered / inFlight)));
     while (this.pending.length > 0 && this.flying < inFlight) {
-      void this.dispatch(this.pending.splice(0, share));
+      this.dispatch(this.pending.splice(0, share));
     }
   };
 
-  private async dispatch(batch: Pending<Request, Reply>[]): Promise<void> {
+  private dispatch(batch: Pending<Request, Reply>[]): void {
     this.flying++;
-    try {
-      const replies = await this.send(batch.map(({ request }) => request));
-      batch.forEach(({ resolve }, index) => resolve(replies[index] as Reply));
-    } catch (error) {
-      for (const { reject } of batch) reject(error);
-    }
+    this.send(batch.map(({ request }) => request)).then(
+      (replies) => this.land(batch, ({ reply }, index) => reply.resolve(replies[index] as Reply)),
+      (error: unknown) => this.land(batch, ({ reply }) => reply.reject(error)),
+    );
+  }
+
+  private land(
+    batch: Pending<Request, Reply>[],
+    settle: (pending: Pending<Request, Reply>, index: number) => void,
+  ): void {
+    batch.forEach(settle);
     this.flying--;
     this.unanswered -= batch.length;
     if (this.pending.length > 0) this.schedule();

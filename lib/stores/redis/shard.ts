@@ -47,11 +47,13 @@ export class Shard implements BatchSource {
     return this.batcher.add(request);
   }
 
-  private async send(requests: Request[]): Promise<Outcome[]> {
-    if (requests.length <= SCRIPT_SIZE) {
-      const batch = new Batch(requests, this);
-      return this.conclude(batch, await this.lane.send(batch));
-    }
+  private send(requests: Request[]): Promise<Outcome[]> {
+    if (requests.length > SCRIPT_SIZE) return this.sendPipeline(requests);
+    const batch = new Batch(requests, this);
+    return this.lane.send(batch).then((replies) => this.conclude(batch, replies));
+  }
+
+  private async sendPipeline(requests: Request[]): Promise<Outcome[]> {
     const batches: Batch[] = [];
     for (let start = 0; start < requests.length; start += SCRIPT_SIZE) {
       batches.push(new Batch(requests.slice(start, start + SCRIPT_SIZE), this));
