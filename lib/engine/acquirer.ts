@@ -7,6 +7,7 @@ import { LockBusyError, LockStoreError } from './errors.js';
 import { LockEvents } from './events.js';
 import type { FailureReason } from './events.js';
 import { Handle } from './handle.js';
+import { headStart } from './head-start.js';
 import type { Hold } from './hold.js';
 import { findEntry, reenter, tryReenter } from './reentrancy.js';
 import { joinRelay } from './relay.js';
@@ -72,19 +73,22 @@ export class Acquirer {
 
       for (let attempt = 1; ; attempt++) {
         const handle = new Handle(call);
+        let ahead: Hold[] | undefined;
         try {
+          if (mayStartAhead(call)) ahead = await headStart(call);
           for (const key of call.keys) {
             const parent = call.nested ? findEntry(call, key) : undefined;
             if (parent) {
               await reenter(handle, parent);
               continue;
             }
-            const entry = new Entry(handle, await this.take(call, key));
+            const entry = new Entry(handle, ahead?.shift() ?? (await this.take(call, key)));
             if (!link.holders.tryEnter(entry)) await enterAfterOtherKind(entry);
             handle.add(entry);
           }
           call.throwIfInterrupted();
         } catch (error) {
+          ahead?.forEach((unused) => void unused.release(true));
           const rolledBack = handle.rollBack();
           // Callers of a store that is down have waited long enough.
           if (!(error instanceof LockStoreError)) await rolledBack;
@@ -157,6 +161,13 @@ export class Acquirer {
     });
     call.deadline = performance.now() + wait;
   }
+}
+
+/** Several keys, none of them held yet, and no fallback that could give some but not others. */
+function mayStartAhead(call: Call): boolean {
+  const { keys, nested, settings } = call;
+  if (keys.length === 1 || settings.onStoreDown === 'local') return false;
+  return !nested || !keys.some((key) => findEntry(call, key));
 }
 
 async function enterAfterOtherKind(entry: Entry): Promise<void> {

@@ -13,7 +13,8 @@ export function orderKeys(key: LockKey, suffix = ''): string[] {
   if (key.length === 0 || key.length > MAX_KEYS) {
     throw new LockUsageError(`A call takes 1 to ${MAX_KEYS} keys, but got ${key.length}`);
   }
-  return [...new Set(key as string[])].map((one) => checkKey(one, suffix)).sort();
+  const sorted = Array.from(key as string[], (one) => checkKey(one, suffix)).sort();
+  return sorted.filter((one, index) => one !== sorted[index - 1]);
 }
 
 export function checkKey(given: string, suffix = ''): string {

@@ -13,6 +13,26 @@ export function validity(ttl: number): number {
 
 const LONGEST_RETRY_PAUSE = 200;
 
+/** The moments that `maxHold`, `holdAtLeast` and `renew: false` set. */
+interface Limits {
+  readonly maxHoldUntil: number;
+  readonly keepUntil: number;
+  /** A fixed lease is renewed only if the store gave less than this. */
+  readonly fixedUntil: number;
+}
+
+const NO_LIMITS: Limits = { maxHoldUntil: Infinity, keepUntil: 0, fixedUntil: Infinity };
+
+function limitsOf({ renew, maxHold, holdAtLeast }: Settings, askedUntil: number): Limits {
+  if (renew && maxHold === Infinity && holdAtLeast === 0) return NO_LIMITS;
+  const now = performance.now();
+  return {
+    maxHoldUntil: now + maxHold,
+    keepUntil: holdAtLeast > 0 ? now + holdAtLeast : 0,
+    fixedUntil: renew ? Infinity : askedUntil,
+  };
+}
+
 /**
  * A granted claim and its watchdog. Its time runs on the monotonic clock, from when each request
  * was sent, so it always ends here before it ends in the store.
@@ -27,10 +47,7 @@ export class Lease implements Hold, Claimant, Alarm {
   private validUntil = 0;
   /** When the ttl that we last asked for runs out. */
   private askedUntil: number;
-  private readonly maxHoldUntil: number;
-  private readonly keepUntil: number;
-  /** The end of a lease with `renew: false`. It is renewed only if the store gave less than that. */
-  private fixedUntil: number;
+  private limits: Limits;
   private renewal: Renewal | undefined;
   private lost = false;
   private revoked = false;
@@ -39,17 +56,15 @@ export class Lease implements Hold, Claimant, Alarm {
   constructor(
     private readonly link: StoreLink,
     readonly claim: Claim,
-    { ttl, renew, maxHold, holdAtLeast }: Settings,
+    settings: Settings,
     grant: Grant,
     since: number,
     startedAt: number,
   ) {
     this.storeToken = grant.token;
-    this.ttl = ttl;
+    this.ttl = settings.ttl;
     this.askedUntil = startedAt + claim.ttl;
-    this.fixedUntil = renew ? Infinity : this.askedUntil;
-    this.maxHoldUntil = maxHold === Infinity ? maxHold : performance.now() + maxHold;
-    this.keepUntil = holdAtLeast > 0 ? performance.now() + holdAtLeast : 0;
+    this.limits = limitsOf(settings, this.askedUntil);
     this.prolong(since, grant.ttl);
   }
 
@@ -68,7 +83,10 @@ export class Lease implements Hold, Claimant, Alarm {
     if (!this.held) return false;
     const now = performance.now();
     this.ttl = ttl;
-    if (this.fixedUntil !== Infinity) this.fixedUntil = Math.max(now + ttl, this.keepUntil);
+    const { fixedUntil, keepUntil } = this.limits;
+    if (fixedUntil !== Infinity) {
+      this.limits = { ...this.limits, fixedUntil: Math.max(now + ttl, keepUntil) };
+    }
     // The store may shorten the lease even if its reply never comes.
     this.validUntil = Math.min(this.validUntil, now + validity(this.ttlAt(now)));
     const fault = await this.renew().settled();
@@ -130,7 +148,7 @@ export class Lease implements Hold, Claimant, Alarm {
     if (this.released) return this.released;
     const { held } = this;
     this.link.scheduler.cancel(this);
-    const reply = this.link.release(this.claim, unused ? 0 : this.keepUntil);
+    const reply = this.link.release(this.claim, unused ? 0 : this.limits.keepUntil);
     return (this.released = held ? reply : reply.then(() => false));
   }
 
@@ -145,14 +163,16 @@ export class Lease implements Hold, Claimant, Alarm {
   }
 
   private ttlAt(now: number): number {
-    const wanted = this.fixedUntil === Infinity ? this.ttl : this.fixedUntil - now;
-    return Math.max(1, Math.ceil(Math.max(wanted, this.keepUntil - now)));
+    const { fixedUntil, keepUntil } = this.limits;
+    const wanted = fixedUntil === Infinity ? this.ttl : fixedUntil - now;
+    return Math.max(1, Math.ceil(Math.max(wanted, keepUntil - now)));
   }
 
   private prolong(since: number, given: number): void {
-    const usable = Math.min(given, this.fixedUntil - since);
-    this.validUntil = Math.min(since + validity(usable), this.maxHoldUntil);
-    const isLast = since + given >= this.fixedUntil;
+    const { fixedUntil, maxHoldUntil } = this.limits;
+    const usable = Math.min(given, fixedUntil - since);
+    this.validUntil = Math.min(since + validity(usable), maxHoldUntil);
+    const isLast = since + given >= fixedUntil;
     this.link.scheduler.set(this, Math.min(isLast ? Infinity : since + given / 3, this.validUntil));
   }
 

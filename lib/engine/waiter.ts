@@ -10,6 +10,30 @@ import type { Claimant, Request, StoreLink } from './store-link.js';
 export function takeLease(link: StoreLink, call: Call, key: string, tokenSpan = 1): Promise<Lease> {
   return new Promise((resolve, reject) => {
     call.throwIfInterrupted();
+    Waiter.start(link, call, key, resolve, reject, tokenSpan);
+  });
+}
+
+/** A claim from its first request until it becomes a lease or is given up. */
+export class Waiter implements Claimant, Request<Answer>, Wait, Alarm {
+  dueAt = 0;
+  slot = UNSET;
+  /** `asking` until the store first says that the key is taken, which starts the deadline. */
+  private state: 'asking' | 'waiting' | 'done' = 'asking';
+  private sentAt: number | undefined;
+  private stale = false;
+  private woken = false;
+  private lastFault: Error | undefined;
+
+  /** Calls `resolve` or `reject` once, later. Throws when the breaker is open. */
+  static start(
+    link: StoreLink,
+    call: Call,
+    key: string,
+    resolve: (lease: Lease) => void,
+    reject: (reason: unknown) => void,
+    tokenSpan = 1,
+  ): Waiter {
     if (link.breaker?.isOpen) throw call.unavailable(key, "its store's circuit breaker is open");
     const { mode, permits, ttl, holdAtLeast } = call.settings;
     const now = performance.now();
@@ -27,21 +51,10 @@ export function takeLease(link: StoreLink, call: Call, key: string, tokenSpan = 
     link.claimants.set(claim.id, waiter);
     call.wait = waiter;
     waiter.ask(now);
-  });
-}
+    return waiter;
+  }
 
-/** A claim from its first request until it becomes a lease or is given up. */
-export class Waiter implements Claimant, Request<Answer>, Wait, Alarm {
-  dueAt = 0;
-  slot = UNSET;
-  /** `asking` until the store first says that the key is taken, which starts the deadline. */
-  private state: 'asking' | 'waiting' | 'done' = 'asking';
-  private sentAt: number | undefined;
-  private stale = false;
-  private woken = false;
-  private lastFault: Error | undefined;
-
-  constructor(
+  private constructor(
     private readonly link: StoreLink,
     private readonly call: Call,
     readonly claim: Claim,
@@ -53,7 +66,7 @@ export class Waiter implements Claimant, Request<Answer>, Wait, Alarm {
     return this.claim.key;
   }
 
-  ask(now: number): void {
+  private ask(now: number): void {
     this.sentAt = now;
     this.stale = false;
     this.link.request(this, now);

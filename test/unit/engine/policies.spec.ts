@@ -74,6 +74,41 @@ describe('a busy lock', () => {
   });
 });
 
+describe('several keys', () => {
+  const holders = (locks, keys) =>
+    Promise.all(keys.map(async (key) => (await locks.inspect(key)).holders.length));
+
+  it('are asked for in one round trip', async () => {
+    const store = faultyStore();
+    const { open, opened } = gate();
+    store.faults.acquire = (send) => opened.then(send);
+    const call = startLocks({ store }).withLock(['c', 'a', 'b'], ({ keys }) => keys);
+    expect(store.requests).toEqual(['acquire', 'acquire', 'acquire']);
+    open();
+    expect(await call).toEqual(['a', 'b', 'c']);
+  });
+
+  it('hold only the keys before the one that they wait for', async () => {
+    const locks = startLocks();
+    const middle = await locks.acquire('b');
+    const call = locks.acquire(['a', 'b', 'c']);
+    await until(async () => (await locks.inspect('b')).waiters.length === 1);
+    expect(await holders(locks, ['a', 'c'])).toEqual([1, 0]);
+    await middle.release();
+    expect(Object.keys((await call).tokens)).toEqual(['a', 'b', 'c']);
+  });
+
+  it.each(['fails', 'is cancelled'])('leave nothing when the request for one %s', async (how) => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const stuck = () => (how === 'fails' ? Promise.reject(new Error('down')) : gate().opened);
+    store.faults.acquire = (send, { key }) => (key === 'b' ? stuck() : send());
+    const error = await caught(locks.acquire(['a', 'b', 'c'], { signal: AbortSignal.timeout(50) }));
+    expect(error.name).toBe(how === 'fails' ? 'LockStoreError' : 'TimeoutError');
+    expect(await holders(locks, ['a', 'b', 'c'])).toEqual([0, 0, 0]);
+  });
+});
+
 describe('the breaker', () => {
   it('fails calls without asking the store, still renews, and closes by itself', async () => {
     const store = faultyStore();
