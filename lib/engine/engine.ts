@@ -11,7 +11,7 @@ import type { LockHandle } from './handle.js';
 import { maskKey } from './key-mask.js';
 import { orderKeys, shardOf } from './keys.js';
 import type { LockKey } from './keys.js';
-import { checkSupport, resolveSettings } from './options.js';
+import { areEqual, checkSupport, resolveSettings } from './options.js';
 import type { LockOptions, OptionsOwner, Settings } from './options.js';
 import { Scheduler } from './scheduler.js';
 import { Shutdown } from './shutdown.js';
@@ -33,6 +33,7 @@ export class LockEngine {
   readonly defaultPlan: Plan;
   private readonly settings: EngineSettings;
   private readonly acquirer: Acquirer;
+  private lastPlan: Plan | undefined;
 
   constructor(options: EngineOptions) {
     const settings = (this.settings = resolveEngineSettings(options));
@@ -58,7 +59,10 @@ export class LockEngine {
     const settings = resolveSettings(owner, options, this.settings.defaults);
     const link = this.link(settings.store);
     checkSupport(settings, link.store);
-    return { settings, link };
+    // Calls from one place have equal options, and need not each keep a copy while they hold.
+    if (!this.lastPlan || !areEqual(settings, this.lastPlan.settings))
+      this.lastPlan = { settings, link };
+    return this.lastPlan;
   }
 
   link(name = this.settings.defaults.store): StoreLink {

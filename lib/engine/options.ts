@@ -180,6 +180,13 @@ function text(option: string, value: string): string {
   throw invalid(option, 'a non-empty string', value);
 }
 
+export function areEqual(one: Settings, other: Settings): boolean {
+  for (const name in one) {
+    if (one[name as keyof Settings] !== other[name as keyof Settings]) return false;
+  }
+  return true;
+}
+
 /** Refuses what `store` cannot honour. */
 export function checkSupport(settings: Settings, { kind, capabilities }: LockStore): void {
   const unsupported =

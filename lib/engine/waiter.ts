@@ -90,10 +90,12 @@ export class Waiter implements Claimant, Request<Answer>, Wait, Alarm {
   handOver(grant: Grant, since: number): void {
     // An old message may be about a grant that has lapsed, and a short lease cannot keep the
     // promise of `holdAtLeast`. Asking again settles both.
-    const fresh = performance.now() < since + grant.ttl / 2;
-    if (!fresh || this.claim.holdAtLeast > 0) return this.wake();
+    const now = performance.now();
+    if (now >= since + grant.ttl / 2 || this.claim.holdAtLeast > 0) return this.wake();
     this.link.events.emit('wakeup', this.call);
-    this.enter(grant, since, performance.now()).recheck();
+    const lease = this.enter(grant, since, now);
+    // Now, since the work may keep the watchdog from running.
+    if (since + grant.ttl - now < this.claim.ttl * 0.9) lease.recheck();
   }
 
   onReply(answer: Answer): void {

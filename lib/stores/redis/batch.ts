@@ -3,7 +3,7 @@ import { redacted } from './faults.js';
 import type { Job, Route } from './lane.js';
 import type { Setup } from './options.js';
 import { answerOf, encode } from './protocol.js';
-import type { Reply, Request, Sender, Unfinished } from './protocol.js';
+import type { Postscript, Reply, Request, Sender } from './protocol.js';
 import { BATCH } from './scripts.js';
 
 export type Outcome = Answer | number | boolean | Promise<never>;
@@ -67,9 +67,8 @@ export class Batch implements Job<Reply[]> {
     this.runs--;
   }
 
-  /** The names of the locks whose queues the script left unfinished. */
-  unfinished(replies: Reply[]): string[] {
-    return (replies.slice(this.requests.length) as unknown as Unfinished[]).map(([, name]) => name);
+  postscripts(replies: Reply[]): Postscript[] {
+    return replies.slice(this.requests.length) as unknown as Postscript[];
   }
 
   outcomes(replies: Reply[]): Outcome[] {

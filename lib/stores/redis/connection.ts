@@ -3,6 +3,7 @@ import { ClusterTopology } from './cluster-topology.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';
 import { deadlineFor } from './lane.js';
+import { passOn } from './news.js';
 import type { Setup } from './options.js';
 import type { ClaimRequest } from './protocol.js';
 import { Shard } from './shard.js';
@@ -21,18 +22,17 @@ export class RedisConnection implements StoreConnection {
     private readonly template: Template,
     private readonly setup: Setup,
   ) {
-    const primaries = () => setup.layout.bases.map((base) => this.topology.primaryFor(base));
+    const isUnreplicated = () =>
+      setup.layout.bases.every((base) => this.topology.primaryFor(base)?.replicas.required === 0);
     const duties = {
       changed: () => this.shards.forEach(({ lane }) => lane.review()),
       subscribed: () => this.announceReconnection(),
-      trustsGrants: () => primaries().every((primary) => primary?.replicas.required === 0),
+      hear: (message: string) => passOn(message, setup.listener, isUnreplicated()),
     };
     this.topology = isCluster(template)
       ? new ClusterTopology(template, setup, duties)
       : new SingleTopology(template, setup, duties);
-    this.shards = setup.layout.bases.map(
-      (base) => new Shard(base, setup, this.topology, duties.subscribed),
-    );
+    this.shards = setup.layout.bases.map((base) => new Shard(base, setup, this.topology, duties));
     this.inspector = new Inspector(
       this.shards.map(({ lane }) => lane),
       setup,

@@ -4,13 +4,12 @@ import { Link, patienceFor } from './link.js';
 import type { Setup } from './options.js';
 
 export interface InboxDuties {
-  /** Whether a grant in a message counts as it is. With replicas, only a waiter's own write does. */
-  trustsGrants(): boolean;
+  hear(message: string): void;
   /** Messages sent before now may have been missed. */
   subscribed(): void;
 }
 
-/** Hears what scripts have to tell this session, and passes it on to the engine. */
+/** Hears what other sessions' scripts have to tell this one. */
 export class Inbox {
   readonly link: Link;
   private listening = false;
@@ -26,9 +25,7 @@ export class Inbox {
       probe: () => this.subscribe(),
       changed: () => (this.listening &&= this.link.state === 'ready'),
     });
-    this.link.client.on('message', (_, message: string) => {
-      for (const line of message.split('\n')) this.read(line);
-    });
+    this.link.client.on('message', (_, message: string) => duties.hear(message));
   }
 
   private async subscribe(): Promise<void> {
@@ -41,20 +38,6 @@ export class Inbox {
       if (!isDenied(error)) throw error;
       if (!this.warned) listener.warn('The Redis user may not subscribe, so waiters have to poll');
       this.warned = true;
-    }
-  }
-
-  private read(line: string): void {
-    const { listener } = this.setup;
-    const [news, ...numbers] = line.split(' ');
-    const [id = NaN, token, ttl = 0, since = 0] = numbers.map(Number);
-    if (news === 'lost') return listener.lost(id);
-    // A lease that counts from long ago would run out before it could be renewed.
-    const isFresh = performance.now() - since < ttl / 2;
-    if (news === 'granted' && isFresh && this.duties.trustsGrants()) {
-      listener.granted(id, { status: 'granted', token, ttl }, since);
-    } else {
-      listener.wake(id);
     }
   }
 }

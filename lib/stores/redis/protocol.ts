@@ -34,8 +34,8 @@ export interface Sender {
 /** A token, 1 or 0 for yes or no, a status with its detail, or an error's text. */
 export type Reply = number | [status: string, detail: number] | string;
 
-/** Follows the replies, for each key whose queue needs another script. */
-export type Unfinished = ['unfinished', name: string];
+/** Follows the replies: a lock whose queue needs another script, or a message for the sender. */
+export type Postscript = ['unfinished', name: string] | ['news', message: string];
 
 const accessOf = ({ mode, permits }: Claim): string =>
   mode === 'read' ? ' r1 ' : permits === 1 ? ' w1 ' : ` w${permits} `;

@@ -2,10 +2,11 @@ import { Batcher } from '../batcher.js';
 import type { Claim } from '../store.js';
 import { Batch } from './batch.js';
 import type { BatchSource, Outcome } from './batch.js';
+import type { InboxDuties } from './inbox.js';
 import { deadlineFor, Lane } from './lane.js';
 import type { Setup } from './options.js';
 import type { Visit } from './primary.js';
-import type { Reply, Request } from './protocol.js';
+import type { Postscript, Reply, Request } from './protocol.js';
 import type { Topology } from './topology.js';
 
 /** Keeps a script to about 2 ms when every request in it hands a lock over. */
@@ -30,7 +31,7 @@ export class Shard implements BatchSource {
     readonly base: string,
     readonly setup: Setup,
     topology: Topology,
-    private readonly reconnected: () => void,
+    private readonly duties: InboxDuties,
   ) {
     this.session = setup.session;
     this.owner = `${setup.pid} ${setup.host}`;
@@ -65,7 +66,7 @@ export class Shard implements BatchSource {
   }
 
   private conclude(batch: Batch, replies: Reply[]): Outcome[] {
-    if (replies.length > batch.requests.length) batch.unfinished(replies).forEach(this.carryOn);
+    if (replies.length > batch.requests.length) batch.postscripts(replies).forEach(this.followUp);
     if (this.mayBeForgotten && batch.server === this.visit?.server) {
       for (const [index, { operation, claim }] of batch.requests.entries()) {
         if (!claim || typeof replies[index] !== 'number' || replies[index] === 0) continue;
@@ -76,10 +77,11 @@ export class Shard implements BatchSource {
     return batch.outcomes(replies);
   }
 
-  private readonly carryOn = (name: string): void => {
+  private readonly followUp = ([kind, text]: Postscript): void => {
+    if (kind === 'news') return this.duties.hear(text);
     // Should this fail, the waiters' own polls carry on.
     const deadline = deadlineFor(this.setup.timeout);
-    this.add({ operation: 'admit', name, deadline }).catch(() => undefined);
+    this.add({ operation: 'admit', name: text, deadline }).catch(() => undefined);
   };
 
   private arrive(visit: Visit): void {
@@ -90,6 +92,6 @@ export class Shard implements BatchSource {
       this.confirmed = new WeakSet();
       this.mayBeForgotten = (claim) => !this.confirmed.has(claim);
     }
-    this.reconnected();
+    this.duties.subscribed();
   }
 }

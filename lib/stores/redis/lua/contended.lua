@@ -152,5 +152,10 @@ end
 
 -- Without the right to publish, waiters find their grants when they next ask.
 for receiver, lines in pairs(outbox) do
-  redis.pcall('PUBLISH', channels .. receiver, table.concat(lines, '\n'))
+  local message = table.concat(lines, '\n')
+  if receiver == session then
+    replies[#replies + 1] = { 'news', message }
+  else
+    redis.pcall('PUBLISH', channels .. receiver, message)
+  end
 end

@@ -28,14 +28,18 @@ local function forget(lock, ...)
   call('HDEL', lock.claims, ...)
 end
 
+local function forgetLapsed(lock)
+  local lapsed = call('ZRANGEBYSCORE', lock.leases, 0, now - 1, 'LIMIT', 0, steps)
+  if lapsed[1] then forget(lock, unpack(lapsed)) end
+  steps = steps - #lapsed
+end
+
 local function open(key)
   if crowds[key] then return crowds[key] end
   local lock = examine(key)
   if lock.kind == 'crowd' then
-    local lapsed = call('ZRANGEBYSCORE', lock.leases, 0, now - 1, 'LIMIT', 0, steps)
-    if lapsed[1] then forget(lock, unpack(lapsed)) end
-    steps = steps - #lapsed
-    lock.holders = call('ZCOUNT', lock.leases, now, '+inf')
+    lock.holders = call('ZCOUNT', lock.leases, format('%d', now), '+inf')
+    if lock.holders < call('ZCARD', lock.leases) then forgetLapsed(lock) end
     lock.waiters = call('ZCARD', lock.queue)
     crowds[key] = lock
   end

@@ -40,10 +40,15 @@ local function dequeue(lock, name)
   end
 end
 
--- The waiter may have died since its last proof, so its first lease is short.
+-- Another session may have died since its last proof, so its waiter's first lease is short.
 local function handOver(lock, waiter, clientTime, asker)
   local ttl, span = string.match(waiter.terms, '^(%d+)/(%d+)$')
-  local lease = math.min(tonumber(ttl), WAITER_TTL)
+  local lease = tonumber(ttl)
+  if waiter.session == session then
+    clientTime = sentAt
+  else
+    lease = math.min(lease, WAITER_TTL)
+  end
   local token = grant(lock, waiter, lease, span)
   if waiter.name == asker then return end
   tell(waiter, 'granted', format(' %d %d %s', token, lease, clientTime))
