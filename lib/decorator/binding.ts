@@ -1,9 +1,21 @@
 import { isPromise } from 'node:util/types';
+import { Inject } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { LockService } from '../lock.service.js';
 import { LockInterceptor } from './lock.interceptor.js';
 import { INTERCEPTOR, hoistLocks } from './wrapper.js';
-import type { Bound } from './wrapper.js';
+
+/** Has Nest bind every instance of the class that it creates, in any scope, to its own app. */
+export function makeBindable(prototype: object): void {
+  if (INTERCEPTOR in prototype) return;
+  Inject(LockInterceptor)(prototype, INTERCEPTOR);
+  // A setter, so that classes which start-up never saw, as in lazy modules, are checked too.
+  Object.defineProperty(prototype, INTERCEPTOR, {
+    set(this: object, interceptor: LockInterceptor) {
+      bind(this, interceptor);
+    },
+  });
+}
 
 /** Makes the `@DistributedLock` methods of an object that Nest did not create use `locks`. */
 export function bindLocks<T extends object>(instance: T, locks: LockService): T {
@@ -49,7 +61,9 @@ function providersOf(modules: ModulesContainer) {
 function bind<T>(instance: T, interceptor: LockInterceptor): T {
   if (typeof instance !== 'object' || instance === null) return instance;
   const prototype = Object.getPrototypeOf(instance) as object | null;
-  if (check(prototype, interceptor)) (instance as Bound)[INTERCEPTOR] = interceptor;
+  if (check(prototype, interceptor)) {
+    Object.defineProperty(instance, INTERCEPTOR, { value: interceptor, writable: true });
+  }
   return instance;
 }
 

@@ -1,13 +1,12 @@
 import { isGeneratorFunction } from 'node:util/types';
-import { Inject } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { LockUsageError } from '../engine/errors.js';
 import type { LockKey } from '../engine/keys.js';
 import type { LockOptions } from '../engine/options.js';
-import { LockInterceptor } from './lock.interceptor.js';
+import { makeBindable } from './binding.js';
 import { describeLockedMethod } from './locked-method.js';
 import type { Method } from './locked-method.js';
-import { INTERCEPTOR, wrapMethod } from './wrapper.js';
+import { wrapMethod } from './wrapper.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- a decorator's options cannot see its method's types */
 type FromArguments<Result> = (this: any, ...args: any[]) => Result;
@@ -77,11 +76,6 @@ export function DistributedLock(options: DistributedLockOptions) {
     const original = (Reflect.get(target, property) as Method | undefined) ?? method;
     const locked = describeLockedMethod(name, original, options);
     descriptor.value = wrapMethod(target, property, method, locked);
-
-    // Nest then binds every instance that it creates, in any scope, to that instance's own app.
-    if (!Reflect.hasMetadata(INTERCEPTOR, target)) {
-      Reflect.defineMetadata(INTERCEPTOR, true, target);
-      Inject(LockInterceptor)(target, INTERCEPTOR);
-    }
+    makeBindable(target);
   };
 }

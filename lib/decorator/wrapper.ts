@@ -6,7 +6,7 @@ import type { LockedMethod, Method } from './locked-method.js';
 /** The property in which an instance keeps its app's interceptor. */
 export const INTERCEPTOR = Symbol('LockInterceptor');
 
-export interface Bound {
+interface Bound {
   [INTERCEPTOR]?: LockInterceptor;
 }
 

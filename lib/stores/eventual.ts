@@ -27,7 +27,7 @@ export class Eventual<T> implements Promise<T> {
 
   resolve(value: T | Promise<T>): void {
     if (!this.onValue) this.promise = Promise.resolve(value);
-    else if (isThenable(value)) value.then(this.onValue, this.onError);
+    else if (isThenable(value)) void value.then(this.onValue, this.onError);
     else this.onValue(value);
   }
 

@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { Global, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
@@ -159,6 +160,18 @@ describe('other decorators', () => {
   it.each(['above', 'below', 'between'])('commit inside the lock from %s it', async (method) => {
     const app = await startApp({ providers: [Stacked] });
     await app.get(Stacked)[method](1);
+    expect(steps).toEqual(['commit under a:1']);
+  });
+
+  it('commit inside the lock in a class that start-up never saw', async () => {
+    @Injectable()
+    class Late {
+      @Transactional()
+      @DistributedLock({ key: 'a:{id}' })
+      async save(id) {}
+    }
+    const app = await startApp({});
+    await (await app.get(ModuleRef).create(Late)).save(1);
     expect(steps).toEqual(['commit under a:1']);
   });
 
