@@ -51,7 +51,11 @@ export class Acquirer {
   /** Fails every waiting call and refuses new ones, except those of running holders. */
   refuseNewCalls(): void {
     this.closing = true;
-    for (const call of this.pending.all()) if (!call.nested) call.interrupt(closingError(call));
+    for (const call of this.pending.all()) {
+      // One that tries once, such as a cron tick, is about to get its answer anyway.
+      const triesOnce = call.settings.wait === 0 && !call.settings.retry;
+      if (!call.nested && !triesOnce) call.interrupt(closingError(call));
+    }
   }
 
   failWaitingCalls(): void {

@@ -52,7 +52,13 @@ export function bare(url: string, timeout = 6000) {
   const session = randomBytes(6).toString('hex');
   const heard: [news: string, id: number][] = [];
   const hear = (news: string) => (id: number) => void heard.push([news, id]);
-  const listener = { granted: hear('granted'), wake: hear('wake'), lost: hear('lost') };
+  /** When each lease that was handed over ends, on this process's clock. */
+  const leaseEnds: number[] = [];
+  const granted = (id: number, { ttl }: { ttl: number }, since: number) => {
+    leaseEnds.push(since + ttl);
+    hear('granted')(id);
+  };
+  const listener = { granted, wake: hear('wake'), lost: hear('lost') };
   const connection = redisStore(url, { restartGrace: 0 }).connect({
     session,
     host: 'a host',
@@ -67,7 +73,7 @@ export function bare(url: string, timeout = 6000) {
     ...fields,
   });
   afterTest(connection, () => connection.close());
-  return Object.assign(connection, { session, heard, claim });
+  return Object.assign(connection, { session, heard, leaseEnds, claim });
 }
 
 export const range = (length: number) => Array.from({ length }, (_, index) => index);

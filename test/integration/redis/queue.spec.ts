@@ -17,7 +17,7 @@ it('serves a waiter whose message was lost with its connection', async () => {
   expect((await next).token).toBeGreaterThan(lock.token);
 });
 
-it('ignores a hand-over that arrives after it has lapsed', async () => {
+it('dates a delayed hand-over so that it shows as lapsed once the next holder is in', async () => {
   const server = await redis();
   const proxy = await proxyTo(server.port);
   const [a, late] = [app(server.eagerUrl), bare(proxy.url, 60_000)];
@@ -29,10 +29,25 @@ it('ignores a hand-over that arrives after it has lapsed', async () => {
   await lock.release();
   await message.caught;
   await a.acquire('k');
+  const takenOverAt = performance.now();
 
   message.release();
-  expect(await until(() => late.heard[0])).toEqual(['wake', waiter.id]);
+  expect(await until(() => late.leaseEnds[0])).toBeLessThan(takenOverAt);
   expect(await late.acquire(waiter)).toMatchObject({ status: 'taken', joined: true });
+});
+
+it('hands over within a process with a full lease, and with no message or renewal', async () => {
+  const server = await redis();
+  const locks = app(server.eagerUrl);
+  const lock = await locks.acquire('k');
+  const next = locks.acquire('k', { ttl: '1h', wait: '20s' });
+  await queued(locks, 'k', 1);
+  const requests = jest.fn();
+  locks.events.on('wakeup', () => locks.events.on('storeRequest', requests));
+  await Promise.all([lock.release(), next]);
+  expect(requests).not.toHaveBeenCalled();
+  expect((await locks.inspect('k')).holders[0].timeLeft).toBeGreaterThan(3_000_000);
+  expect((await commandCounts(server)).publish).toBeUndefined();
 });
 
 it('passes over thousands of silent waiters in short scripts, and tells each of them', async () => {

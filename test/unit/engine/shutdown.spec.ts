@@ -39,6 +39,13 @@ describe('closing', () => {
     await until(() => store.closed === 1);
   });
 
+  it('lets a single try that is under way get its answer', async () => {
+    const locks = startLocks({ shutdownTimeout: '30s' });
+    const tick = locks.withLock('k', () => sleep(20, 'done'), { wait: 0 });
+    await locks.close();
+    expect(await Promise.race([tick, 'still running'])).toBe('done');
+  });
+
   it('does not connect for a call that comes too late', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
