@@ -167,10 +167,12 @@ export class Acquirer {
   }
 }
 
-/** Several keys, none of them held yet, and no fallback that could give some but not others. */
+/** Several keys that may all be free, and no fallback that could give some but not others. */
 function mayStartAhead(call: Call): boolean {
-  const { keys, nested, settings } = call;
+  const { keys, nested, settings, link } = call;
   if (keys.length === 1 || settings.onStoreDown === 'local') return false;
+  // With no queue in the store, a head start would snatch keys from the waiters in this process.
+  if (!link.store.capabilities.fifo && keys.some((key) => link.lines.has(key))) return false;
   return !nested || !keys.some((key) => findEntry(call, key));
 }
 

@@ -98,6 +98,17 @@ describe('several keys', () => {
     expect(Object.keys((await call).tokens)).toEqual(['a', 'b', 'c']);
   });
 
+  it('do not snatch keys from local waiters where the store has no queue', async () => {
+    const store = faultyStore({ fifo: false });
+    const locks = startLocks({ store });
+    await locks.acquire('a');
+    void caught(locks.acquire('a'));
+    await sleep(1);
+    store.faults.acquire = jest.fn((send) => send());
+    expect(await locks.tryAcquire(['a', 'b'])).toBeNull();
+    expect(store.faults.acquire.mock.calls.map(([, { key }]) => key)).not.toContain('b');
+  });
+
   it.each(['fails', 'is cancelled'])('leave nothing when the request for one %s', async (how) => {
     const store = faultyStore();
     const locks = startLocks({ store });
