@@ -9,6 +9,9 @@ jest.setTimeout(150_000);
 
 const DEMO = 'sample-app/demo/main.ts';
 
+/** What the cron package prints when a busy machine delays one of its timers. */
+const LATE_TICK = /^\[Cron\] Missed execution deadline .*\n/gm;
+
 function row(table: string, name: string) {
   const line = table.split('\n').find((line) => line.startsWith(`│ ${name} `)) ?? '';
   const [sold, left, oversold] = line.split('│').slice(2).map(Number);
@@ -18,7 +21,7 @@ function row(table: string, name: string) {
 async function expectRightStock(env: Record<string, string>, heading: string) {
   const { code, stdout, stderr } = await startScript(DEMO, [], env).ended;
 
-  expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
+  expect({ code, stderr: stderr.replace(LATE_TICK, '') }).toEqual({ code: 0, stderr: '' });
   expect(stdout).toContain(heading);
   expect(row(stdout, 'one lock')).toEqual({ sold: 20, left: 0, oversold: 0 });
   expect(row(stdout, '4 segments, 1 empty')).toEqual({ sold: 20, left: 0, oversold: 0 });
