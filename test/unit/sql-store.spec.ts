@@ -91,11 +91,11 @@ describe("a key's state", () => {
     ]);
   });
 
-  it("ends a handed-over lease with the waiter's last proof of life", () => {
+  it("hands another process a short lease, since it may have died", () => {
     const released = at(501, a, heldAndAwaited());
     released.release(1, 0);
     expect(released.calls).toMatchObject([{ session: b.session, id: 2 }]);
-    expect(at(501, b, released).grantOf(2)?.ttl).toBe(1500);
+    expect(at(501, b, released).grantOf(2)?.ttl).toBe(2000);
   });
 
   it('keeps tokens growing, and the row alive past them, when the clock is set back', () => {

@@ -63,6 +63,7 @@ async function rights(database: Database, { tables }: Settings): Promise<Finding
   const statements = [
     ...allRights(tables.locks, 'expires_at'),
     ...allRights(tables.pins, 'created_at'),
+    ...allRights(tables.sessions, 'alive_until'),
     `UPDATE ${tables.meta} SET token_floor = 0 ${none}`,
   ];
   try {

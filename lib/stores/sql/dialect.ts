@@ -65,6 +65,8 @@ export interface Dialect {
   /** SQL that joins to `locks`, as `l`, the keys in a parameter made by `keyList`. */
   joinKeys(locks: string): string;
   keyList(keys: string[]): unknown;
+  /** SQL after an `INSERT` that sets `column` instead, where a row has the same `key`. */
+  orUpdate(key: string, column: string): string;
   ddl(tables: Tables): string[];
   createTables(link: Link, tables: Tables): Promise<unknown>;
   /** Applies changes in the order given, and resolves the keys that are known to be written. */

@@ -7,9 +7,6 @@ import type { Holder, Session, StoredState, Waiter } from './stored-state.js';
 /** The interface counts in ms, and rows in µs. */
 export const MICROS = 1000;
 
-/** A proof of life that follows the last one sooner than this is not worth a write. */
-const PROOF_SPACING = POLL_INTERVAL / 2;
-
 export type Identity = Pick<StoreContext, 'session' | 'host' | 'pid'>;
 
 /** A key's row at one moment of the server's clock. */
@@ -39,7 +36,6 @@ export class KeyState {
     const now = (this.now = reading.now);
     const stored = (this.stored = decodeState(reading.state));
     stored.holders = stored.holders.filter(({ expires }) => expires > now);
-    stored.waiters = stored.waiters.filter((waiter) => this.sessionOf(waiter).aliveUntil > now);
     for (const { session, id } of stored.waiters) {
       if (session === me.session) this.myWaiters.add(id);
     }
@@ -56,8 +52,8 @@ export class KeyState {
   /** From then on the row says nothing that the token floor does not. */
   get expiresAt(): number {
     const { token, holders, waiters } = this.stored;
-    const end = Math.max(token, waiters.length > 0 ? this.now + WAITER_TTL * MICROS : this.now);
-    return holders.reduce((latest, { expires }) => Math.max(latest, expires), end);
+    const freeAt = holders.reduce((latest, { expires }) => Math.max(latest, expires), this.now);
+    return Math.max(token, waiters.length > 0 ? freeAt + WAITER_TTL * MICROS : freeAt);
   }
 
   /** Milliseconds until the first lease runs out. */
@@ -99,10 +95,8 @@ export class KeyState {
 
   /** Returns whether the claim held the key. */
   release(id: number, linger: number): boolean {
-    if (this.myWaiters.delete(id)) {
-      const { waiters } = this.stored;
-      waiters.splice(waiters.findIndex(this.isMine(id)), 1);
-      this.changed = true;
+    if (this.myWaiters.has(id)) {
+      this.passOver(this.isMine(id));
       this.admitWaiters();
       return false;
     }
@@ -123,6 +117,15 @@ export class KeyState {
     return this.holders.length < before;
   }
 
+  /** Takes the matching waiters out of the queue. */
+  passOver(matches: (waiter: Waiter) => boolean): void {
+    const gone = new Set(this.waiters.filter(matches));
+    if (gone.size === 0) return;
+    this.stored.waiters = this.waiters.filter((waiter) => !gone.has(waiter));
+    for (const { session, id } of gone) if (session === this.me.session) this.myWaiters.delete(id);
+    this.changed = true;
+  }
+
   admitWaiters(): void {
     const admitted = admit(this.holders, this.waiters);
     for (const waiter of this.stored.waiters.splice(0, admitted.length)) {
@@ -131,8 +134,8 @@ export class KeyState {
       if (waiter.session === this.me.session) {
         this.myWaiters.delete(waiter.id);
       } else {
-        // It may have just died, so its lease lasts no longer than its place in the queue would.
-        holder.expires = Math.min(holder.expires, this.sessionOf(waiter).aliveUntil);
+        // It may have just died, so its first lease is short.
+        holder.expires = Math.min(holder.expires, this.now + WAITER_TTL * MICROS);
         this.calls.push(waiter);
       }
     }
@@ -140,6 +143,10 @@ export class KeyState {
 
   isWaiting(id: number): boolean {
     return this.myWaiters.has(id);
+  }
+
+  sessionOf({ session }: Holder | Waiter): Session {
+    return this.stored.sessions.get(session) as Session;
   }
 
   grantOf(id: number): Grant | undefined {
@@ -176,12 +183,10 @@ export class KeyState {
     return holder;
   }
 
+  /** Rides along if the row is written anyway, which spares short waits their heartbeats. */
   private proveLife(outcome: Outcome): Outcome {
     const { session, host, pid } = this.me;
-    const aliveUntil = this.now + WAITER_TTL * MICROS;
-    const gain = aliveUntil - (this.stored.sessions.get(session)?.aliveUntil ?? 0);
-    this.changed ||= gain >= PROOF_SPACING * MICROS;
-    this.stored.sessions.set(session, { host, pid, aliveUntil });
+    this.stored.sessions.set(session, { host, pid, aliveUntil: this.now + WAITER_TTL * MICROS });
     return outcome;
   }
 
@@ -191,10 +196,6 @@ export class KeyState {
 
   private isMine(id: number): (entry: Holder | Waiter) => boolean {
     return (entry) => entry.id === id && entry.session === this.me.session;
-  }
-
-  private sessionOf({ session }: Holder | Waiter): Session {
-    return this.stored.sessions.get(session) as Session;
   }
 
   private until(time: number): number {

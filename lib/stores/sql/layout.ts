@@ -11,7 +11,7 @@ export const LONGEST_KEY = LONGEST_PREFIX + 1024;
 const TABLE_NAME = /^([\w-]{1,63}\.)?\w{1,50}$/;
 
 export interface TableOptions {
-  /** A name, or `schema.name`. Two more tables get suffixes. Default `distributed_locks`. */
+  /** A name, or `schema.name`. Three more tables get suffixes. Default `distributed_locks`. */
   table?: string;
 }
 
@@ -23,6 +23,8 @@ export interface Tables {
   readonly meta: string;
   /** The rows that `strategy: 'row-lock'` keeps locked. */
   readonly pins: string;
+  /** The heartbeats of the processes that wait. */
+  readonly sessions: string;
 }
 
 export function tablesOf({ quote }: Dialect, table = 'distributed_locks'): Tables {
@@ -31,7 +33,12 @@ export function tablesOf({ quote }: Dialect, table = 'distributed_locks'): Table
     throw invalid('table', expected, table);
   }
   const quoted = (name: string) => quote + name.replace('.', `${quote}.${quote}`) + quote;
-  return { locks: quoted(table), meta: quoted(`${table}_meta`), pins: quoted(`${table}_pins`) };
+  return {
+    locks: quoted(table),
+    meta: quoted(`${table}_meta`),
+    pins: quoted(`${table}_pins`),
+    sessions: quoted(`${table}_sessions`),
+  };
 }
 
 export function ddlOf(dialect: Dialect, options: TableOptions): string[] {

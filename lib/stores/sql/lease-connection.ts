@@ -4,6 +4,7 @@ import type { StoreConnection, StoreContext } from '../store.js';
 import { Database } from './database.js';
 import { diagnose } from './diagnose.js';
 import type { Dialect, Driver } from './dialect.js';
+import { Heartbeats } from './heartbeats.js';
 import { KeyState } from './key-state.js';
 import type { Outcome } from './key-state.js';
 import { Ledger } from './ledger.js';
@@ -23,6 +24,7 @@ export class LeaseConnection implements StoreConnection {
   readonly database: Database;
   readonly pins: PinTable;
   private readonly table: LockTable;
+  private readonly heartbeats: Heartbeats;
   private readonly ledger: Ledger;
   private readonly waiting: WaitingRoom;
   private readonly sweeper: Sweeper;
@@ -39,13 +41,14 @@ export class LeaseConnection implements StoreConnection {
     const database = (this.database = new Database(driver, dialect, timeout));
     this.table = new LockTable(database, dialect, settings);
     this.pins = new PinTable(database, dialect, settings.tables, session);
-    this.sweeper = new Sweeper(database, dialect, settings, this.pins, (text) =>
+    this.heartbeats = new Heartbeats(database, dialect, settings.tables, context);
+    this.sweeper = new Sweeper(database, dialect, settings, [this.pins, this.heartbeats], (text) =>
       listener.warn(text),
     );
     this.ledger = new Ledger(this.table, context, {
       observe: (state, row) => this.waiting.observe(state, row),
       wrote: () => this.sweeper.noteWrite(),
-      dropCrashed: (state) => this.pins.dropCrashed(state),
+      dropDead: (state) => this.dropDead(state),
     });
     this.waiting = new WaitingRoom(session, {
       look: (key) => this.ledger.submit(key, { reply: () => undefined }),
@@ -73,6 +76,7 @@ export class LeaseConnection implements StoreConnection {
       reply: (state): Answer => {
         if (state.isWaiting(id)) {
           this.waiting.add(id, key);
+          if (!joined) void this.heartbeats.beat();
           this.driver.listen?.(this.context.session, this.waiting);
           return { status: 'taken', retryIn: state.retryIn, joined };
         }
@@ -155,8 +159,17 @@ export class LeaseConnection implements StoreConnection {
 
   private async describe(row: Row): Promise<LockState> {
     const state = new KeyState(row, this.context);
-    await this.pins.dropCrashed(state);
+    await this.dropDead(state);
     return state.describe();
+  }
+
+  private dropDead(state: KeyState): Promise<unknown> | undefined {
+    // Our heartbeat also vouches for a waiter whose release got lost, so only we can drop it.
+    const { session: me } = this.context;
+    state.passOver(({ session, id }) => session === me && !this.waiting.expects(id));
+    const holders = this.pins.dropCrashed(state);
+    const waiters = this.heartbeats.dropSilent(state);
+    return holders && waiters ? Promise.all([holders, waiters]) : (holders ?? waiters);
   }
 
   /** Hex keeps every byte from every collation, and sorts as the bytes do. */

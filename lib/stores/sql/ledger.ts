@@ -18,8 +18,8 @@ export interface LedgerHooks {
   /** The state as it is stored. Its leases count from `row.sentAt`. */
   observe(state: KeyState, row: Row): void;
   wrote(): void;
-  /** Overlooks the holders that have crashed, if any may have. */
-  dropCrashed(state: KeyState): Promise<void> | undefined;
+  /** Drops the holders and waiters that are gone. Gives a promise only if it has to ask. */
+  dropDead(state: KeyState): Promise<unknown> | undefined;
 }
 
 interface Request {
@@ -83,7 +83,7 @@ export class Ledger {
 
     for (let lostRaces = 0; ;) {
       const state = new KeyState(row, this.me);
-      const probe = this.hooks.dropCrashed(state);
+      const probe = this.hooks.dropDead(state);
       if (probe) await probe;
       state.admitWaiters();
       for (const { operation } of round) operation.apply?.(state);

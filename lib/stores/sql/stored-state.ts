@@ -4,7 +4,7 @@ import type { Access } from '../store.js';
 export interface Session {
   readonly host: string;
   readonly pid: number;
-  /** When its waiters count as dead, unless it asks again. */
+  /** When its waiters count as dead, unless its heartbeat says otherwise. */
   readonly aliveUntil: number;
 }
 

@@ -2,7 +2,6 @@ import type { Database } from './database.js';
 import type { Dialect } from './dialect.js';
 import { MICROS } from './key-state.js';
 import { PAGE_SIZE, unlessContended } from './lock-table.js';
-import type { PinTable } from './row-lock/pin-table.js';
 import type { Settings } from './settings.js';
 
 /** After the last write, this many more sweeps are sure to find its row old enough. */
@@ -17,7 +16,7 @@ export class Sweeper {
     private readonly database: Database,
     private readonly dialect: Dialect,
     private readonly settings: Settings,
-    private readonly pins: PinTable,
+    private readonly sideTables: { sweep(cutoff: number): Promise<void> }[],
     private readonly warn: (message: string) => void,
   ) {}
 
@@ -66,6 +65,6 @@ export class Sweeper {
       if (keys.length > 0) await unlessContended(dialect.remove(database, tables, keys, cutoff));
       after = keys[PAGE_SIZE - 1];
     }
-    await this.pins.sweep(cutoff);
+    for (const table of this.sideTables) await table.sweep(cutoff);
   }
 }

@@ -43,6 +43,10 @@ export class WaitingRoom implements CallListener {
     this.keys.set(claimId, key);
   }
 
+  expects(claimId: number): boolean {
+    return this.keys.has(claimId);
+  }
+
   add(claimId: number, key: string): void {
     this.expect(claimId, key);
     const watch = this.watches.get(key);

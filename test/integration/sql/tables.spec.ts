@@ -122,7 +122,7 @@ describe.each([POSTGRES, MYSQL])('$name tables', (kind) => {
     const password = kind === POSTGRES ? 'PASSWORD' : 'IDENTIFIED BY';
     await db.server.query(`CREATE USER ${user} ${password} 'hunter2'`);
     const grant = async (rights: string) => {
-      for (const suffix of ['', '_meta', '_pins']) {
+      for (const suffix of ['', '_meta', '_pins', '_sessions']) {
         await db.server.query(`GRANT ${rights} ON ${db.table}${suffix} TO ${user}`);
       }
     };

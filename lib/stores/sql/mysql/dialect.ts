@@ -11,7 +11,7 @@ const NO_TABLE = 1146;
 const DROPPED = [1053, 1927, 4031];
 
 // Only binary columns keep "a", "A" and "a " apart.
-const ddl = ({ locks, meta, pins }: Tables): string[] => [
+const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   `CREATE TABLE IF NOT EXISTS ${locks} (
   lock_key VARBINARY(${LONGEST_KEY}) NOT NULL PRIMARY KEY,
   version VARBINARY(32) NOT NULL,
@@ -22,6 +22,10 @@ const ddl = ({ locks, meta, pins }: Tables): string[] => [
   `CREATE TABLE IF NOT EXISTS ${pins} (
   pin VARBINARY(32) NOT NULL PRIMARY KEY,
   created_at BIGINT NOT NULL
+) ENGINE = InnoDB`,
+  `CREATE TABLE IF NOT EXISTS ${sessions} (
+  session_id VARBINARY(32) NOT NULL PRIMARY KEY,
+  alive_until BIGINT NOT NULL
 ) ENGINE = InnoDB`,
   `CREATE TABLE IF NOT EXISTS ${meta} (
   id INT NOT NULL PRIMARY KEY CHECK (id = 1),
@@ -69,6 +73,7 @@ export const mysql: Dialect = {
   joinKeys: (locks) =>
     `JOIN ${KEYS} LEFT JOIN ${locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(k.hex_key) WHERE m.id = 1`,
   keyList: (keys) => JSON.stringify(keys),
+  orUpdate: (_key, column) => `ON DUPLICATE KEY UPDATE ${column} = VALUES(${column})`,
   ddl,
   diagnose: diagnoseMysql,
 

@@ -10,7 +10,7 @@ const NO_TABLE = '42P01';
 /** Connection faults, a backend that was ended, and an idle transaction that timed out. */
 const DROPPED = /^(08|57P|25P03)/;
 
-const ddl = ({ locks, meta, pins }: Tables): string[] => [
+const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   // With room in each page and no index but the key's, updates need no vacuum to reuse space.
   `CREATE TABLE IF NOT EXISTS ${locks} (
   lock_key bytea PRIMARY KEY,
@@ -22,6 +22,10 @@ const ddl = ({ locks, meta, pins }: Tables): string[] => [
   `CREATE TABLE IF NOT EXISTS ${pins} (
   pin text PRIMARY KEY,
   created_at bigint NOT NULL
+)`,
+  `CREATE TABLE IF NOT EXISTS ${sessions} (
+  session_id text PRIMARY KEY,
+  alive_until bigint NOT NULL
 )`,
   `CREATE TABLE IF NOT EXISTS ${meta} (
   id integer PRIMARY KEY CHECK (id = 1),
@@ -63,6 +67,7 @@ export const postgres: Dialect = {
   hex: (column) => `encode(${column}, 'hex')`,
   joinKeys: (locks) => `LEFT JOIN ${locks} l ON l.lock_key = ANY(?::bytea[]) WHERE m.id = 1`,
   keyList: (keys) => `{${keys.map((key) => `"\\\\x${key}"`).join()}}`,
+  orUpdate: (key, column) => `ON CONFLICT (${key}) DO UPDATE SET ${column} = excluded.${column}`,
   ddl,
   diagnose: diagnosePostgres,
 
