@@ -1,55 +1,48 @@
 import { alarm } from './scheduler.js';
 import type { Scheduler } from './scheduler.js';
 
-export interface Deadline<Subject> {
+export interface Deadline {
   readonly dueAt: number;
-  /** Unset once the deadline is met or missed. */
-  subject: Subject | undefined;
-  next: Deadline<Subject> | undefined;
+  /** Its neighbours in the queue. */
+  earlier: Deadline | undefined;
+  later: Deadline | undefined;
+  miss(): void;
 }
 
 /** Deadlines of one length. They fall due in the order given, so a queue does the work of a heap. */
-export class Deadlines<Subject> {
-  private first: Deadline<Subject> | undefined;
-  private last: Deadline<Subject> | undefined;
+export class Deadlines {
+  private first: Deadline | undefined;
+  private last: Deadline | undefined;
   private readonly alarm = alarm(() => this.expire());
 
-  constructor(
-    private readonly scheduler: Scheduler,
-    private readonly length: number,
-    private readonly onMissed: (subject: Subject) => void,
-  ) {}
+  constructor(private readonly scheduler: Scheduler) {}
 
-  start(subject: Subject, now: number): Deadline<Subject> {
-    const deadline = { dueAt: now + this.length, subject, next: undefined };
-    if (this.last) this.last.next = deadline;
+  start(deadline: Deadline): void {
+    deadline.earlier = this.last;
+    if (this.last) this.last.later = deadline;
     else this.scheduler.set(this.alarm, (this.first = deadline).dueAt);
-    return (this.last = deadline);
+    this.last = deadline;
   }
 
   /** Returns whether it was in time. */
-  meet(deadline: Deadline<Subject>): boolean {
-    if (deadline.subject === undefined) return false;
-    deadline.subject = undefined;
-    while (this.first && this.first.subject === undefined) {
-      const { next } = this.first;
-      // Or one that has grown old would keep all later ones from being collected young.
-      this.first.next = undefined;
-      this.first = next;
-    }
-    if (!this.first) {
-      this.last = undefined;
-      this.scheduler.cancel(this.alarm);
-    }
+  meet(deadline: Deadline): boolean {
+    const { earlier, later } = deadline;
+    if (earlier) earlier.later = later;
+    else if (this.first === deadline) this.first = later;
+    else return false;
+    if (later) later.earlier = earlier;
+    else this.last = earlier;
+    // Or one that has grown old would keep all later ones from being collected young.
+    deadline.earlier = deadline.later = undefined;
+    if (!this.first) this.scheduler.cancel(this.alarm);
     return true;
   }
 
   private expire(): void {
     const due = this.alarm.dueAt;
-    while (this.first && this.first.dueAt <= due) {
-      const subject = this.first.subject!;
-      this.meet(this.first);
-      this.onMissed(subject);
+    for (let next = this.first; next && next.dueAt <= due; next = this.first) {
+      this.meet(next);
+      next.miss();
     }
     if (this.first) this.scheduler.set(this.alarm, this.first.dueAt);
   }

@@ -2,6 +2,7 @@ import { mayJoin } from '../stores/admission.js';
 import type { Access } from '../stores/store.js';
 import type { Handle } from './handle.js';
 import type { Hold } from './hold.js';
+import type { Verdict } from './verdict.js';
 
 /** A nested call that waits for its siblings. */
 export interface Turn {
@@ -9,9 +10,6 @@ export interface Turn {
   readonly handle: Handle;
   readonly resume: () => void;
 }
-
-/** Whether a key was held to the end of a call: known at once, or once the store has answered. */
-export type Verdict = boolean | Promise<boolean>;
 
 /**
  * One call's stay inside one key. Nested calls are its children, and take turns among themselves.

@@ -1,12 +1,15 @@
 import { inspect } from 'node:util';
+import { Eventual } from '../stores/eventual.js';
 import type { Call } from './call.js';
 import { detach, runAs } from './context.js';
-import type { Entry, Turn, Verdict } from './entry.js';
+import type { Entry, Turn } from './entry.js';
 import { LockBusyError, LockStoreError } from './errors.js';
 import type { LockLostError } from './errors.js';
 import { LEASE } from './options.js';
 import { duration } from './validation.js';
 import type { Duration } from './validation.js';
+import { allHeld } from './verdict.js';
+import type { Verdict } from './verdict.js';
 
 // Declared for apps whose `lib` setting predates `await using`.
 declare global {
@@ -199,7 +202,6 @@ function isHeld(entry: Entry): boolean {
 }
 
 function exitAll(entries: Entry[], unused: boolean): Verdict {
-  if (entries.length === 1) return entries[0]!.exit(unused);
-  const verdicts = entries.map((entry) => Promise.resolve(entry.exit(unused)));
-  return Promise.all(verdicts).then((held) => !held.includes(false));
+  if (entries.length === 1) return Eventual.native(entries[0]!.exit(unused));
+  return allHeld(entries.map((entry) => entry.exit(unused)));
 }

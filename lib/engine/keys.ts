@@ -13,7 +13,7 @@ export function orderKeys(key: LockKey, suffix = ''): string[] {
   if (key.length === 0 || key.length > MAX_KEYS) {
     throw new LockUsageError(`A call takes 1 to ${MAX_KEYS} keys, but got ${key.length}`);
   }
-  const sorted = Array.from(key as string[], (one) => checkKey(one, suffix)).sort();
+  const sorted = [...(key as string[])].map((one) => checkKey(one, suffix)).sort();
   return sorted.filter((one, index) => one !== sorted[index - 1]);
 }
 

@@ -1,5 +1,7 @@
+import { Eventual } from '../stores/eventual.js';
 import type { Claim, StoreConnection } from '../stores/store.js';
-import type { Request, StoreLink } from './store-link.js';
+import type { Request } from './exchange.js';
+import type { StoreLink } from './store-link.js';
 
 const FIRST_PAUSE = 100;
 const LONGEST_PAUSE = 1000;
@@ -9,14 +11,14 @@ const PATIENCE = 60_000;
 /** Ends a claim. The caller hears of the first try only; further ones run in the background. */
 export class Release implements Request<boolean> {
   readonly isRelease = true;
+  readonly verdict = new Eventual<boolean>();
   private faults = 0;
-  private giveUpAt = Infinity;
+  private giveUpAt: number | undefined;
 
   constructor(
     private readonly link: StoreLink,
     private readonly claim: Claim,
     private readonly keepUntil: number,
-    private readonly resolve: (held: boolean) => void,
   ) {
     link.releasing++;
   }
@@ -45,7 +47,7 @@ export class Release implements Request<boolean> {
       this.giveUpAt = performance.now() + Math.max(this.claim.ttl, PATIENCE);
     }
     const retry = (): void => {
-      if (!link.closed && performance.now() < this.giveUpAt) link.request(this);
+      if (!link.closed && performance.now() < (this.giveUpAt ?? Infinity)) link.request(this);
     };
     setTimeout(retry, Math.min(FIRST_PAUSE * 2 ** this.faults++, LONGEST_PAUSE)).unref();
   }
@@ -53,6 +55,6 @@ export class Release implements Request<boolean> {
   private report(held: boolean): void {
     if (this.faults > 0) return;
     this.link.releasing--;
-    this.resolve(held);
+    this.verdict.resolve(held);
   }
 }

@@ -1,6 +1,6 @@
 import type { StoreConnection } from '../stores/store.js';
+import type { Request } from './exchange.js';
 import type { Lease } from './lease.js';
-import type { Request } from './store-link.js';
 
 /** One request to prolong a lease. Few are awaited, so its promise is made on demand. */
 export class Renewal implements Request<number> {

@@ -6,8 +6,9 @@ import { Breaker } from './breaker.js';
 import { detach } from './context.js';
 import { Deadlines } from './deadlines.js';
 import type { EngineSettings } from './engine-options.js';
-import { LockUsageError } from './errors.js';
 import type { LockEvents } from './events.js';
+import { Exchange } from './exchange.js';
+import type { Request } from './exchange.js';
 import { maskKey } from './key-mask.js';
 import { Lines } from './lines.js';
 import { LocalHolders } from './local-holders.js';
@@ -26,31 +27,19 @@ export interface Claimant {
   revoke?(): void;
 }
 
-export interface Request<T> {
-  /** The key that must be kept out of error messages. */
-  readonly key?: string;
-  /** The breaker does not hear of releases: a store may take them while it refuses all else. */
-  readonly isRelease?: boolean;
-  send(connection: StoreConnection): Promise<T>;
-  onReply(reply: T): void;
-  onFault(fault: Error): void;
-  /** The request settled after its deadline, so it may have had its effect after all. */
-  onLate?(): void;
-}
-
 /** One app's use of one store: every request passes through here, and gets a deadline. */
 export class StoreLink {
   readonly claimants = new Roster<Claimant>();
   readonly relays = new Map<string, Relay>();
   readonly holders = new LocalHolders();
   readonly lines: Lines;
+  readonly deadlines: Deadlines;
   readonly breaker: Breaker | undefined;
   readonly busyStatus: number;
   readonly timeout: number;
   /** Releases on their first try, which closing waits for. */
   releasing = 0;
   closed = false;
-  private readonly deadlines: Deadlines<Request<unknown>>;
   private connection: StoreConnection | undefined;
 
   constructor(
@@ -63,9 +52,7 @@ export class StoreLink {
     this.timeout = settings.storeTimeout;
     this.busyStatus = settings.busyStatus;
     this.lines = new Lines(scheduler);
-    this.deadlines = new Deadlines(scheduler, this.timeout, (request) =>
-      this.fail(request, new Error(`no reply in ${this.timeout} ms`)),
-    );
+    this.deadlines = new Deadlines(scheduler);
     if (!settings.breaker) return;
     this.breaker = new Breaker(
       settings.breaker,
@@ -94,22 +81,13 @@ export class StoreLink {
 
   /** Calls `onReply` or `onFault`, once and within the timeout. Callbacks spare the hot path promises. */
   request<T>(request: Request<T>, sentAt = performance.now()): void {
-    const { deadlines } = this;
-    const deadline = deadlines.start(request, sentAt);
-    const onError = (error: unknown): void => {
-      if (deadlines.meet(deadline)) this.fail(request, error);
-      else request.onLate?.();
-    };
-    const onReply = (reply: T): void => {
-      if (!deadlines.meet(deadline)) return request.onLate?.();
-      if (!request.isRelease) this.breaker?.recordSuccess();
-      request.onReply(reply);
-    };
+    const exchange = new Exchange(this, request, sentAt + this.timeout);
+    this.deadlines.start(exchange);
     this.events.emit('storeRequest', this.name);
     try {
-      Eventual.listen(request.send(this.connection ?? this.connect()), onReply, onError);
+      Eventual.listen(request.send(this.connection ?? this.connect()), exchange);
     } catch (error) {
-      void Promise.resolve(error).then(onError);
+      Eventual.listen(Promise.reject(error), exchange);
     }
   }
 
@@ -124,7 +102,9 @@ export class StoreLink {
   release(claim: Claim, keepUntil = 0): Promise<boolean> {
     this.claimants.delete(claim.id);
     if (this.closed) return Promise.resolve(true);
-    return new Promise((resolve) => this.request(new Release(this, claim, keepUntil, resolve)));
+    const release = new Release(this, claim, keepUntil);
+    this.request(release);
+    return release.verdict;
   }
 
   async close(): Promise<void> {
@@ -141,14 +121,6 @@ export class StoreLink {
     const text = message || code || String(error);
     const masked = key === undefined ? text : text.replaceAll(key, () => maskKey(key));
     return Object.assign(new Error(masked), code && { code });
-  }
-
-  private fail(request: Request<unknown>, error: unknown): void {
-    if (error instanceof LockUsageError) return request.onFault(error);
-    const fault = this.sanitize(error, request.key);
-    if (!request.isRelease) this.breaker?.recordFault(fault);
-    this.events.emit('storeError', this.name, fault);
-    request.onFault(fault);
   }
 
   private warn(message: string): void {

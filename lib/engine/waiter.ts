@@ -1,10 +1,11 @@
 import type { Answer, Claim, Grant, StoreConnection } from '../stores/store.js';
 import type { Call, Wait } from './call.js';
 import { LockUsageError } from './errors.js';
+import type { Request } from './exchange.js';
 import { Lease, validity } from './lease.js';
 import { UNSET } from './scheduler.js';
 import type { Alarm } from './scheduler.js';
-import type { Claimant, Request, StoreLink } from './store-link.js';
+import type { Claimant, StoreLink } from './store-link.js';
 
 /** Asks the store for `key`, and waits for it until the call's deadline. */
 export function takeLease(link: StoreLink, call: Call, key: string, tokenSpan = 1): Promise<Lease> {

@@ -1,24 +1,34 @@
+export interface Listener<T> {
+  resolve(value: T): void;
+  reject(error: unknown): void;
+}
+
 /**
  * A promise that is not made unless someone needs one. While `AsyncLocalStorage` is in use, each
- * native promise costs Node 20 about 400 bytes and three hooks, which was a fifth of a lock's time.
+ * native promise costs Node 20 about 400 bytes and three hooks, which is more than a lock's request.
  */
-export class Eventual<T> implements Promise<T> {
-  private onValue: ((value: T) => void) | undefined;
-  private onError: ((error: unknown) => void) | undefined;
+export class Eventual<T> implements Promise<T>, Listener<T> {
+  private state: 'pending' | 'resolved' | 'rejected' = 'pending';
+  private outcome: unknown;
+  private listener: Listener<T> | undefined;
   private promise: Promise<T> | undefined;
+  private resolvers: Listener<T> | undefined;
 
-  /** Like `promise.then`, for the one and only consumer of a promise that it has just been given. */
-  static listen<T>(
-    promise: Promise<T>,
-    onValue: (value: T) => void,
-    onError: (error: unknown) => void,
-  ): void {
-    if (!(promise instanceof Eventual) || promise.promise) {
-      promise.then(onValue, onError);
+  /** Like `promise.then`, except that the first listener of an `Eventual` hears as it settles. */
+  static listen<T>(promise: Promise<T>, listener: Listener<T>): void {
+    if (promise instanceof Eventual && promise.state === 'pending' && !promise.listener) {
+      promise.listener = listener;
       return;
     }
-    promise.onValue = onValue;
-    promise.onError = onError;
+    promise.then(
+      (value) => listener.resolve(value),
+      (error: unknown) => listener.reject(error),
+    );
+  }
+
+  /** For `await`, which wraps anything but a native promise in three more. */
+  static native<T>(value: T | Promise<T>): T | Promise<T> {
+    return value instanceof Eventual ? (value.toPromise() as Promise<T>) : value;
   }
 
   get [Symbol.toStringTag](): string {
@@ -26,32 +36,47 @@ export class Eventual<T> implements Promise<T> {
   }
 
   resolve(value: T | Promise<T>): void {
-    if (!this.onValue) this.promise = Promise.resolve(value);
-    else if (isThenable(value)) void value.then(this.onValue, this.onError);
-    else this.onValue(value);
+    if (isThenable(value)) Eventual.listen(value, this);
+    else this.settle('resolved', value);
   }
 
   reject(error: unknown): void {
-    if (this.onError) this.onError(error);
-    else this.promise = Promise.reject(error);
+    this.settle('rejected', error);
   }
 
   then<Value = T, Recovered = never>(
     onValue?: ((value: T) => Value | PromiseLike<Value>) | null,
     onError?: ((error: unknown) => Recovered | PromiseLike<Recovered>) | null,
   ): Promise<Value | Recovered> {
-    this.promise ??= new Promise((resolve, reject) => Eventual.listen(this, resolve, reject));
-    return this.promise.then(onValue, onError);
+    return this.toPromise().then(onValue, onError);
   }
 
   catch<Recovered = never>(
     onError?: ((error: unknown) => Recovered | PromiseLike<Recovered>) | null,
   ): Promise<T | Recovered> {
-    return this.then(undefined, onError);
+    return this.toPromise().catch(onError);
   }
 
   finally(onEnd?: (() => void) | null): Promise<T> {
-    return this.then().finally(onEnd);
+    return this.toPromise().finally(onEnd);
+  }
+
+  private toPromise(): Promise<T> {
+    return (this.promise ??= new Promise((resolve, reject) => {
+      this.tell((this.resolvers = { resolve, reject }));
+    }));
+  }
+
+  private settle(state: 'resolved' | 'rejected', outcome: unknown): void {
+    this.state = state;
+    this.outcome = outcome;
+    this.tell(this.listener);
+    this.tell(this.resolvers);
+  }
+
+  private tell(listener: Listener<T> | undefined): void {
+    if (this.state === 'resolved') listener?.resolve(this.outcome as T);
+    else if (this.state === 'rejected') listener?.reject(this.outcome);
   }
 }
 

@@ -1,11 +1,13 @@
 import { Eventual } from '../../lib/stores/eventual.js';
 
 const listened = (eventual) =>
-  new Promise((resolve, reject) => Eventual.listen(eventual, resolve, reject));
+  new Promise((resolve, reject) => Eventual.listen(eventual, { resolve, reject }));
 
 describe.each([
   ['awaited', (eventual) => eventual.then((value) => value)],
   ['listened to', listened],
+  ['made native', (eventual) => Eventual.native(eventual)],
+  ['listened to twice', (eventual) => (listened(eventual).catch(() => {}), listened(eventual))],
   ['awaited, then listened to', (eventual) => (eventual.catch(() => {}), listened(eventual))],
 ])('an Eventual that is %s', (_, consume) => {
   describe.each(['before', 'after'])('%s it settles', (when) => {

@@ -1,3 +1,5 @@
+import { Eventual } from '../eventual.js';
+import type { Round } from './round.js';
 import type { Stake } from './stake.js';
 
 /**
@@ -15,47 +17,50 @@ export type Refusal = [
 /** Yes, "that lock is not here", or why a new lock cannot be had. */
 export type Vote = 1 | 0 | Refusal;
 
-/** All that redlock learns of a vote. */
-export type Count = 1 | 0;
-
 /** The votes on one request. redlock counts a refusal and a fault alike, and we must not. */
 export class Ballot {
-  readonly votes: Vote[] = [];
-  fault: unknown;
-  private isUnanimous = true;
-  private undecided: (() => void)[] | undefined;
+  /** Whether the lock was won, extended, or held up to its release. */
+  readonly outcome = new Eventual<boolean>();
+  readonly refusals: Refusal[] = [];
+  ayes = 0;
+  denials = 0;
+  faults = 0;
+  firstFault: unknown;
+  /** Unset for a request to one server, which is not put to the vote. */
+  round: Round | undefined;
+  onVote: (() => void) | undefined;
 
+  /** @param millis The lease length, or a release's linger. */
   constructor(
     readonly stake: Stake,
+    readonly millis: number,
     readonly manner: Manner = 'try',
-    readonly linger?: number,
   ) {}
 
-  get denials(): number {
-    return this.votes.filter((vote) => vote === 0).length;
+  /** How many servers gave an answer. */
+  get answers(): number {
+    return this.ayes + this.denials + this.refusals.length;
   }
 
-  record(vote: Vote): Count {
-    this.votes.push(vote);
-    if (vote === 1) return 1;
-    this.dissent();
-    return 0;
+  get nays(): number {
+    return this.answers - this.ayes + this.faults;
   }
 
-  recordFault(fault: unknown): Count {
-    this.fault ??= fault;
-    this.dissent();
-    return 0;
+  record(place: number, vote: Vote): void {
+    if (vote === 1) this.ayes++;
+    else if (vote === 0) this.denials++;
+    else this.refusals.push(vote);
+    this.report(place, vote === 1);
   }
 
-  /** Calls `vote` as soon as the other servers may not make a majority by themselves. */
-  ifNeeded(vote: () => void): void {
-    if (this.isUnanimous) (this.undecided ??= []).push(vote);
-    else vote();
+  recordFault(place: number, fault: unknown): void {
+    this.faults++;
+    this.firstFault ??= fault;
+    this.report(place, false);
   }
 
-  private dissent(): void {
-    this.isUnanimous = false;
-    for (const vote of this.undecided?.splice(0) ?? []) vote();
+  private report(place: number, isAye: boolean): void {
+    this.round?.count(place, isAye);
+    this.onVote?.();
   }
 }

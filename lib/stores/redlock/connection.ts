@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Eventual } from '../eventual.js';
 import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
 import { Ballot } from './ballot.js';
 import type { Manner } from './ballot.js';
@@ -58,14 +59,14 @@ export class RedlockConnection implements StoreConnection {
     const since = performance.now();
     for (let retries = 0; ; retries++) {
       const stake = new Stake(key);
-      const refusals = await this.quorum.acquire(stake, ttl, this.mannerOf(claim, since));
-      if (!refusals) {
+      const ballot = new Ballot(stake, ttl, this.mannerOf(claim, since));
+      if (await Eventual.native(this.quorum.put('acquire', ballot))) {
         stake.sureUntil = since + ttl;
         this.stakes.set(claim.id, stake);
         this.waitingSince.delete(key);
         return { status: 'granted', ttl };
       }
-      const answer = answerTo(refusals);
+      const answer = answerTo(ballot.refusals);
       if (claim.queue && answer.status === 'taken') {
         if (!this.waitingSince.has(key)) this.waitingSince.set(key, since);
         return answer;
@@ -73,7 +74,7 @@ export class RedlockConnection implements StoreConnection {
       // Those who try once, such as the replicas of a cron job, must not all lose.
       const elapsed = performance.now() - since;
       const mayRetry = retries < SPLIT_RETRIES && elapsed < Math.min(ttl, this.setup.timeout) / 4;
-      if (!mayRetry || !isSplit(refusals, this.quorum.majority)) return answer;
+      if (!mayRetry || !isSplit(ballot.refusals, this.quorum.majority)) return answer;
       await sleep(Math.random() * (5 + elapsed));
     }
   }
@@ -83,7 +84,7 @@ export class RedlockConnection implements StoreConnection {
     if (!stake) return 0;
     const since = performance.now();
     stake.sureUntil = 0;
-    if (!(await this.quorum.extend(stake, ttl))) return 0;
+    if (!(await this.quorum.put('extend', new Ballot(stake, ttl)))) return 0;
     stake.sureUntil = since + ttl;
     return ttl;
   }
@@ -95,7 +96,7 @@ export class RedlockConnection implements StoreConnection {
       return Promise.resolve(false);
     }
     this.stakes.delete(claim.id);
-    return this.quorum.release(stake, linger);
+    return this.quorum.put('release', new Ballot(stake, linger));
   }
 
   inspect(key: string): Promise<LockState> {
@@ -133,7 +134,7 @@ export class RedlockConnection implements StoreConnection {
     for (const stake of this.stakes.values()) {
       if (stake.sureUntil <= now || stake.copies[voter.place]) continue;
       // A failure costs nothing, and the next tick tries again.
-      void voter.acquire(new Ballot(stake, 'copy'), Math.ceil(stake.sureUntil - now));
+      voter.acquire(new Ballot(stake, Math.ceil(stake.sureUntil - now), 'copy'));
     }
   }
 }

@@ -1,10 +1,9 @@
-import { randomBytes } from 'node:crypto';
 import * as redlock from 'redlock';
-import type { Client, Lock } from 'redlock';
+import type { Client } from 'redlock';
 import { LockUsageError } from '../../engine/errors.js';
-import { Ballot } from './ballot.js';
-import type { Manner, Refusal } from './ballot.js';
-import type { Stake } from './stake.js';
+import type { Ballot } from './ballot.js';
+import { Round } from './round.js';
+import type { Motion } from './round.js';
 import type { Voter } from './voter.js';
 
 // The peer range admits version 4, or an app that has it could not install us for another store.
@@ -12,64 +11,34 @@ if (!redlock.ExecutionError) {
   throw new LockUsageError('redlockStore needs version 5: npm install redlock@5.0.0-beta.2');
 }
 
-/** Counts its ids up from a random start, which costs far less than new random bytes for each. */
-class CountingRedlock extends redlock.default<Ballot> {
-  private readonly stem = randomBytes(10).toString('hex');
-  private count = 0;
+/** In this order, a lock is not extended after its release, nor found taken before it. */
+const MOTIONS = ['extend', 'release', 'acquire'] as const;
 
-  protected override _random(): string {
-    return this.stem + (this.count++).toString(16).padStart(12, '0');
-  }
-}
+/** A stake's place in its round must fit in two hex digits. */
+const ROUND_SIZE = 256;
 
-/**
- * Puts requests to the vote with `redlock`, which counts to a majority and takes back a partial
- * lock. Its clients are our voters, which batch, time out and outlast restarts.
- */
+/** Each ballot has a time of its own, and the engine judges expiry, on the monotonic clock. */
+const ANY_TIME = 1;
+
+/** Puts requests to the vote with `redlock`, whose clients are our voters. */
 export class Quorum {
   readonly majority: number;
-  private readonly redlock: redlock.default<Ballot>;
+  private readonly redlock: redlock.default<Round>;
+  private readonly agenda: Record<Motion, Ballot[]> = { extend: [], release: [], acquire: [] };
+  private isScheduled = false;
 
   constructor(readonly voters: readonly Voter[]) {
     this.majority = (voters.length + 1) / 2;
     const clients = voters.map((voter) => this.clientFor(voter));
-    this.redlock = new CountingRedlock(clients, { retryCount: 0 });
+    this.redlock = new redlock.default(clients, { retryCount: 0 });
   }
 
-  /** Resolves the refusals that kept the stake from a majority, or nothing if it won. */
-  async acquire(stake: Stake, ttl: number, manner: Manner): Promise<Refusal[] | undefined> {
-    const ballot = new Ballot(stake, manner);
-    try {
-      await this.redlock.acquire([ballot], ttl);
-      return undefined;
-    } catch (defeat) {
-      await this.settle(ballot, defeat, () => ballot.votes.length >= this.majority);
-      return ballot.votes.filter((vote) => typeof vote === 'object');
-    }
-  }
-
-  /** Resolves `false` when a majority does not have the lock. */
-  async extend(stake: Stake, ttl: number): Promise<boolean> {
-    const ballot = new Ballot(stake);
-    try {
-      await this.redlock.extend(this.lockOf(ballot), ttl);
-      return true;
-    } catch (defeat) {
-      await this.settle(ballot, defeat, () => ballot.denials >= this.majority);
-      return false;
-    }
-  }
-
-  /** Resolves `false` when a majority did not have the lock. */
-  async release(stake: Stake, linger: number): Promise<boolean> {
-    const ballot = new Ballot(stake, undefined, linger);
-    try {
-      await this.redlock.release(this.lockOf(ballot));
-      return true;
-    } catch (defeat) {
-      await this.settle(ballot, defeat, () => ballot.votes.length >= this.majority);
-      return ballot.denials < this.majority;
-    }
+  /** Resolves the ballot's outcome, or rejects if too few servers answer to tell. */
+  put(motion: Motion, ballot: Ballot): Promise<boolean> {
+    this.agenda[motion].push(ballot);
+    if (!this.isScheduled) process.nextTick(this.openRounds);
+    this.isScheduled = true;
+    return ballot.outcome;
   }
 
   /** The answers of all servers that give one, if they are a majority. */
@@ -80,32 +49,64 @@ export class Quorum {
     throw noMajority(outcomes.find((one) => one.status === 'rejected')?.reason);
   }
 
-  /** Waits for the last votes if those so far prove nothing, and throws if all of them do not. */
-  private async settle(ballot: Ballot, defeat: unknown, isClear: () => boolean): Promise<void> {
-    if (!(defeat instanceof redlock.ExecutionError)) throw defeat;
-    if (!isClear()) await defeat.attempts[0];
-    if (!isClear()) throw noMajority(ballot.fault);
+  private readonly openRounds = (): void => {
+    this.isScheduled = false;
+    for (const motion of MOTIONS) {
+      while (this.agenda[motion].length > 0) {
+        const ballots = this.agenda[motion].splice(0, ROUND_SIZE);
+        this.vote(new Round(motion, ballots)).then(
+          () => ballots.forEach(({ outcome }) => outcome.resolve(true)),
+          () => ballots.forEach((ballot) => this.recount(motion, ballot)),
+        );
+      }
+    }
+  };
+
+  private vote(round: Round): Promise<unknown> {
+    if (round.motion === 'acquire') return this.redlock.acquire([round], ANY_TIME);
+    const lock = new redlock.Lock(this.redlock, [round], '', [], Infinity);
+    if (round.motion === 'extend') return this.redlock.extend(lock, ANY_TIME);
+    return this.redlock.release(lock);
   }
 
-  /** redlock would judge expiry by the wall clock. The engine does so by the monotonic one. */
-  private lockOf(ballot: Ballot): Lock<Ballot> {
-    return new redlock.Lock(this.redlock, [ballot], ballot.stake.id, [], Infinity);
+  /** Settles one ballot of a round that was lost, as soon as its own votes tell enough. */
+  private recount(motion: Motion, ballot: Ballot): void {
+    const { majority, voters } = this;
+    const { stake, outcome } = ballot;
+    let hasPartialLock = motion === 'acquire';
+    ballot.onVote = () => {
+      if (hasPartialLock && ballot.nays >= majority) {
+        hasPartialLock = false;
+        for (const voter of voters) voter.withdraw(stake);
+      }
+      const verdict = verdictOn(motion, ballot, majority);
+      if (verdict === undefined && ballot.ayes + ballot.nays < voters.length) return;
+      ballot.onVote = undefined;
+      if (verdict === undefined) outcome.reject(noMajority(ballot.firstFault));
+      else outcome.resolve(verdict);
+    };
+    ballot.onVote();
   }
 
-  private clientFor(voter: Voter): Client<Ballot> {
+  private clientFor(voter: Voter): Client<Round> {
     return {
-      evalsha: (hash, _keys, [ballot, id, ttl = 0]) => {
-        const { acquireScript, extendScript } = this.redlock.scripts;
-        ballot.stake.id = id;
-        if (hash === acquireScript.hash) return voter.acquire(ballot, ttl);
-        if (hash === extendScript.hash) return voter.extend(ballot, ttl);
-        if (ballot.linger !== undefined) return voter.release(ballot, ballot.linger);
-        // redlock is taking back a partial lock, and a server that hangs must not delay the answer.
-        voter.withdraw(ballot.stake);
-        return Promise.resolve(1);
+      evalsha: (hash, _keys, [round, id]) => {
+        if (round.motion !== 'acquire') return round.putTo(voter);
+        // redlock would take back the whole of a lost round, but the recount spares its winners.
+        if (hash !== this.redlock.scripts.acquireScript.hash) return Promise.resolve(1);
+        round.nameStakes(id);
+        return round.putTo(voter);
       },
     };
   }
+}
+
+function verdictOn(motion: Motion, ballot: Ballot, majority: number): boolean | undefined {
+  if (ballot.ayes >= majority) return true;
+  if (ballot.denials >= majority) return false;
+  if (motion === 'extend' || ballot.nays < majority || ballot.answers < majority) return undefined;
+  // A release needs a majority to deny that the lock was held.
+  return motion === 'release';
 }
 
 function noMajority(fault: unknown): Error {

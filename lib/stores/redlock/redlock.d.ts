@@ -16,15 +16,11 @@ declare module 'redlock' {
     readonly value: string;
   }
 
-  export class ExecutionError extends Error {
-    /** Each resolves once every client has voted. */
-    readonly attempts: Promise<unknown>[];
-  }
+  export class ExecutionError extends Error {}
 
   export default class Redlock<Resource> {
     constructor(clients: Client<Resource>[], settings: { retryCount: number });
     readonly scripts: Record<`${'acquire' | 'extend' | 'release'}Script`, { hash: string }>;
-    protected _random(): string;
     acquire(resources: [Resource], duration: number): Promise<Lock<Resource>>;
     extend(lock: Lock<Resource>, duration: number): Promise<unknown>;
     release(lock: Lock<Resource>): Promise<unknown>;

@@ -10,7 +10,7 @@ export interface Copy {
 
 /** One bid for a key, and the lock if it wins. */
 export class Stake {
-  /** Given by redlock, anew for each bid, so the late clean-up of one cannot touch the next. */
+  /** New for each bid, so the late clean-up of one cannot touch the next. */
   id = '';
   /** The end of its lease, or 0 while a vote has it in doubt. */
   sureUntil = 0;

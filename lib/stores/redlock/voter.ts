@@ -1,5 +1,6 @@
+import { Eventual } from '../eventual.js';
 import { redacted } from '../redis/faults.js';
-import type { Ballot, Count, Vote } from './ballot.js';
+import type { Ballot, Vote } from './ballot.js';
 import type { Channel } from './channel.js';
 import type { Setup } from './options.js';
 import { Requests } from './requests.js';
@@ -15,7 +16,7 @@ const asFault = (text: string): Error => redacted(new Error(text));
 
 /**
  * One server's say in each decision. It remembers what it gave, so that nothing is left there.
- * Its votes never reject, and make few promises, since each lock needs several of them.
+ * It records its votes on the ballots, and makes no promises, since each lock needs several.
  */
 export class Voter {
   private readonly requests: Requests;
@@ -34,41 +35,41 @@ export class Voter {
     this.requests = new Requests(channel, setup);
   }
 
-  acquire(ballot: Ballot, ttl: number): Promise<Count> {
-    const copy = (ballot.stake.copies[this.place] = newCopy(ballot.stake));
-    if (ballot.manner === 'copy' || !this.channel.isSpare) return this.take(ballot, copy, ttl);
-    return new Promise((resolve) => {
-      copy.deferred = () => resolve(this.take(ballot, copy, ttl));
-      this.recent.push(copy);
-      this.timer ??= setTimeout(this.castDue, STANDBY);
-      ballot.ifNeeded(() => cast(copy));
+  acquire(ballot: Ballot): void {
+    const { stake, round } = ballot;
+    const copy = (stake.copies[this.place] = newCopy(stake));
+    if (!round || !this.channel.isSpare) return this.take(ballot, copy);
+    copy.deferred = () => this.take(ballot, copy);
+    this.recent.push(copy);
+    this.timer ??= setTimeout(this.castDue, STANDBY);
+    round.ifNeeded(() => cast(copy));
+  }
+
+  extend(ballot: Ballot): void {
+    cast(ballot.stake.copies[this.place]);
+    const copy = ballot.stake.copies[this.place];
+    if (!copy) return ballot.record(this.place, 0);
+    Eventual.listen(this.requests.add<Vote>('extend', copy, ballot.millis), {
+      resolve: (vote) => this.count(ballot, copy, vote),
+      reject: (fault) => ballot.recordFault(this.place, fault),
     });
   }
 
-  extend(ballot: Ballot, ttl: number): Promise<Count> {
-    cast(ballot.stake.copies[this.place]);
-    const copy = ballot.stake.copies[this.place];
-    if (!copy) return Promise.resolve(ballot.record(0));
-    return this.requests.add<Vote>('extend', copy, ttl).then(
-      (vote) => this.count(ballot, copy, vote),
-      (fault) => ballot.recordFault(fault),
-    );
-  }
-
-  release(ballot: Ballot, linger: number): Promise<Count> {
-    const copy = ballot.stake.copies[this.place];
+  release(ballot: Ballot): void {
+    const { stake, millis: linger, round } = ballot;
+    const copy = stake.copies[this.place];
     if (linger > 0) cast(copy);
     if (copy && !copy.deferred) return this.giveBack(copy, linger, ballot);
     if (copy) this.forget(copy);
-    if (!this.channel.isSpare) return Promise.resolve(ballot.record(0));
-    // It keeps quiet if it can, since for each "no" redlock makes an error with a stack trace.
-    return new Promise((resolve) => ballot.ifNeeded(() => resolve(ballot.record(0))));
+    // It keeps quiet if it can, since its "no" would have the round recounted.
+    if (this.channel.isSpare) round!.ifNeeded(() => ballot.record(this.place, 0));
+    else ballot.record(this.place, 0);
   }
 
   /** Takes back this server's part of a lock that did not win, and waits for nothing. */
   withdraw(stake: Stake): void {
     const copy = stake.copies[this.place];
-    if (copy) void this.giveBack(copy, 0);
+    if (copy) this.giveBack(copy, 0);
   }
 
   async look(operation: 'inspect' | 'evict', key: string): Promise<Sighting | 0> {
@@ -81,7 +82,7 @@ export class Voter {
     const debts = [...this.debts];
     this.debts.clear();
     for (const [copy, { lingerUntil }] of debts) {
-      void this.giveBack(copy, Math.max(0, Math.ceil(lingerUntil - performance.now())));
+      this.giveBack(copy, Math.max(0, Math.ceil(lingerUntil - performance.now())));
     }
   }
 
@@ -90,32 +91,38 @@ export class Voter {
     this.channel.close();
   }
 
-  private take(ballot: Ballot, copy: Copy, ttl: number): Promise<Count> {
-    const fail = (fault: unknown): Count => {
+  private take(ballot: Ballot, copy: Copy): void {
+    const reject = (fault: unknown): void => {
       if (!copy.sent) this.forget(copy);
-      return ballot.recordFault(fault);
+      ballot.recordFault(this.place, fault);
     };
-    if (this.channel.isWrittenOff) return Promise.resolve(fail(this.channel.fault));
-    const reply = this.requests.add<Vote>('acquire', copy, ttl, ballot.manner);
-    return reply.then((vote) => this.count(ballot, copy, vote), fail);
+    if (this.channel.isWrittenOff) return reject(this.channel.fault);
+    Eventual.listen(this.requests.add<Vote>('acquire', copy, ballot.millis, ballot.manner), {
+      resolve: (vote) => this.count(ballot, copy, vote),
+      reject,
+    });
   }
 
-  private count(ballot: Ballot, copy: Copy, vote: Vote | string): Count {
-    if (typeof vote === 'string') return ballot.recordFault(asFault(vote));
+  private count(ballot: Ballot, copy: Copy, vote: Vote | string): void {
+    if (typeof vote === 'string') return ballot.recordFault(this.place, asFault(vote));
     if (vote === 1) copy.run = this.channel.run;
     else this.forget(copy);
-    return ballot.record(vote);
+    ballot.record(this.place, vote);
   }
 
-  private giveBack(copy: Copy, linger: number, ballot?: Ballot): Promise<Count> {
-    const owe = (fault: unknown): Count => {
+  private giveBack(copy: Copy, linger: number, ballot?: Ballot): void {
+    const owe = (fault: unknown): void => {
       if (copy.sent) this.debts.set(copy, { lingerUntil: performance.now() + linger });
-      return ballot?.recordFault(fault) ?? 0;
+      ballot?.recordFault(this.place, fault);
     };
-    return this.requests.add<Vote>('release', copy, linger).then((vote) => {
-      this.forget(copy);
-      return typeof vote === 'string' ? owe(asFault(vote)) : (ballot?.record(vote) ?? 0);
-    }, owe);
+    Eventual.listen(this.requests.add<Vote>('release', copy, linger), {
+      resolve: (vote) => {
+        this.forget(copy);
+        if (typeof vote === 'string') owe(asFault(vote));
+        else ballot?.record(this.place, vote);
+      },
+      reject: owe,
+    });
   }
 
   private forget(copy: Copy): void {

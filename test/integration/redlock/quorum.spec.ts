@@ -152,3 +152,34 @@ describe('when servers restart with no data', () => {
     }
   });
 });
+
+describe('requests of one tick', () => {
+  it('grant a key to only one of those who bid for it', async () => {
+    const locks = await connect();
+    const tries = await Promise.all(Array.from({ length: 300 }, () => locks.tryAcquire('one')));
+    expect(tries.filter(Boolean)).toHaveLength(1);
+  });
+
+  it('are each decided by their own votes', async () => {
+    const locks = await connect();
+    // Every server refuses something, so the round as a whole has no vote at all.
+    const rivals = { free: [], first: [0], second: [1], third: [2], two: [0, 2], all: [0, 1, 2] };
+    for (const [key, places] of Object.entries(rivals)) {
+      for (const place of places) {
+        await redlock.server.nodes[place]!.call('SET', `lock:mixed:${key}`, RIVAL, 'PX', 60_000);
+      }
+    }
+    const tries = Object.keys(rivals).map((key) => locks.tryAcquire(`mixed:${key}`));
+    const won = (await Promise.all(tries)).filter((lock) => lock !== null);
+    expect(won.map(({ key }) => key.slice(6))).toEqual(['free', 'first', 'second', 'third']);
+    await until(async () => (await copiesOf('lock:mixed:two')) === 2);
+
+    await until(async () => (await copiesOf('lock:mixed:free')) === 3);
+    await Promise.all(redlock.server.nodes.map((node) => node.call('DEL', 'lock:mixed:free')));
+    const releases = await Promise.allSettled(won.map((lock) => lock.release()));
+    expect(releases).toMatchObject([
+      { reason: expect.any(LockLostError) },
+      ...Array(3).fill({ status: 'fulfilled' }),
+    ]);
+  });
+});
