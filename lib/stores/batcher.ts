@@ -1,23 +1,25 @@
+// The real one: a test's fake timers must not hold up a lock.
+import { setImmediate } from 'node:timers';
 import { Eventual } from './eventual.js';
 
 export interface BatchLimits {
-  /** Batches on their way at once. A few let the client and the server work at the same time. */
+  /** The most batches on their way at once. */
   readonly inFlight: number;
+  /** How many batches a load is split into, so that the client and the server work at once. */
+  readonly overlap?: number;
   /** The most requests in a batch, which bounds how long one keeps the server busy. */
   readonly size: number;
-}
-
-interface Pending<Request, Reply> {
-  readonly request: Request;
-  readonly reply: Eventual<Reply>;
 }
 
 /** Below this size, the cost of another round trip outweighs the gain from overlapping. */
 const SMALLEST_SPLIT = 8;
 
-/** Sends the requests of one tick together, in order. A lone request waits for nothing. */
+/** Sends requests that come close together in batches, in order. A lone one waits for nothing. */
 export class Batcher<Request, Reply> {
-  private readonly pending: Pending<Request, Reply>[] = [];
+  private readonly requests: Request[] = [];
+  private readonly replies: Eventual<Reply>[] = [];
+  /** Each tells the callers of one answered batch. The first is under way. */
+  private readonly landings: (() => void)[] = [];
   private flying = 0;
   private unanswered = 0;
   private scheduled = false;
@@ -30,42 +32,56 @@ export class Batcher<Request, Reply> {
 
   add(request: Request): Promise<Reply> {
     const reply = new Eventual<Reply>();
-    this.pending.push({ request, reply });
+    this.requests.push(request);
+    this.replies.push(reply);
     this.unanswered++;
-    this.schedule();
+    if (!this.scheduled && this.landings.length === 0) this.schedule();
     return reply;
   }
 
   private schedule(): void {
-    if (this.scheduled || this.flying >= this.limits.inFlight) return;
+    const { inFlight, overlap = inFlight } = this.limits;
+    if (this.flying >= inFlight) return;
     this.scheduled = true;
-    process.nextTick(this.flush);
+    // The server has enough to do, so the rest of this turn of the event loop may as well join in.
+    if (this.flying >= overlap) setImmediate(this.flush);
+    else process.nextTick(this.flush);
   }
 
   private readonly flush = (): void => {
     this.scheduled = false;
-    const { inFlight, size } = this.limits;
-    const share = Math.min(size, Math.max(SMALLEST_SPLIT, Math.ceil(this.unanswered / inFlight)));
-    while (this.pending.length > 0 && this.flying < inFlight) {
-      this.dispatch(this.pending.splice(0, share));
+    const { inFlight, overlap = inFlight, size } = this.limits;
+    const share = Math.min(size, Math.max(SMALLEST_SPLIT, Math.ceil(this.unanswered / overlap)));
+    while (this.requests.length > 0 && this.flying < inFlight) {
+      this.dispatch(this.requests.splice(0, share), this.replies.splice(0, share));
     }
   };
 
-  private dispatch(batch: Pending<Request, Reply>[]): void {
+  private dispatch(requests: Request[], replies: Eventual<Reply>[]): void {
     this.flying++;
-    this.send(batch.map(({ request }) => request)).then(
-      (replies) => this.land(batch, ({ reply }, index) => reply.resolve(replies[index] as Reply)),
-      (error: unknown) => this.land(batch, ({ reply }) => reply.reject(error)),
+    this.send(requests).then(
+      (values) => this.arrive(replies, (reply, index) => reply.resolve(values[index] as Reply)),
+      (error: unknown) => this.arrive(replies, (reply) => reply.reject(error)),
     );
   }
 
-  private land(
-    batch: Pending<Request, Reply>[],
-    settle: (pending: Pending<Request, Reply>, index: number) => void,
+  private arrive(
+    replies: Eventual<Reply>[],
+    settle: (reply: Eventual<Reply>, index: number) => void,
   ): void {
-    batch.forEach(settle);
-    this.flying--;
-    this.unanswered -= batch.length;
-    if (this.pending.length > 0) this.schedule();
+    const land = (): void => {
+      this.flying--;
+      this.unanswered -= replies.length;
+      process.nextTick(this.afterLanding);
+      replies.forEach(settle);
+    };
+    if (this.landings.push(land) === 1) land();
   }
+
+  /** What one batch's callers ask next leaves before the next batch's are told. */
+  private readonly afterLanding = (): void => {
+    this.landings.shift();
+    this.flush();
+    if (this.landings[0]) void Promise.resolve().then(this.landings[0]);
+  };
 }

@@ -91,7 +91,7 @@ describe("a key's state", () => {
     ]);
   });
 
-  it("hands another process a short lease, since it may have died", () => {
+  it('hands another process a short lease, since it may have died', () => {
     const released = at(501, a, heldAndAwaited());
     released.release(1, 0);
     expect(released.calls).toMatchObject([{ session: b.session, id: 2 }]);

@@ -15,6 +15,12 @@ const SCRIPT_SIZE = 64;
 /** A backlog goes as a pipeline of scripts, or a slow network would limit the throughput. */
 const PIPELINE_SIZE = 8 * SCRIPT_SIZE;
 
+/** More may fly than overlap, or the tail of a burst would wait a round trip before it left. */
+const LIMITS = { inFlight: 16, overlap: 4, size: PIPELINE_SIZE };
+
+/** A cluster's shards already overlap with each other, and splitting makes their batches small. */
+const CLUSTER_LIMITS = { inFlight: 1, size: PIPELINE_SIZE };
+
 /** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
   readonly lane: Lane;
@@ -36,12 +42,8 @@ export class Shard implements BatchSource {
     this.session = setup.session;
     this.owner = `${setup.pid} ${setup.host}`;
     this.lane = new Lane(base, topology, (visit) => this.arrive(visit));
-    // A cluster's shards already overlap with each other, and splitting makes their batches small.
-    const inFlight = setup.layout.clustered ? 1 : 4;
-    this.batcher = new Batcher((requests) => this.send(requests), {
-      inFlight,
-      size: PIPELINE_SIZE,
-    });
+    const limits = setup.layout.clustered ? CLUSTER_LIMITS : LIMITS;
+    this.batcher = new Batcher((requests) => this.send(requests), limits);
   }
 
   add(request: Request): Promise<Outcome> {
