@@ -1,5 +1,4 @@
 import { HOST } from '../../test/support/ports.js';
-import { startProxy } from '../../test/support/proxy.js';
 import { startCluster } from '../../test/support/servers/cluster.js';
 import { startMysql } from '../../test/support/servers/mysql.js';
 import { startPostgres, type SqlServer } from '../../test/support/servers/postgres.js';
@@ -9,6 +8,7 @@ import type { TestServer } from '../../test/support/servers/server.js';
 import { startZookeeper } from '../../test/support/servers/zookeeper.js';
 import { until } from '../../test/support/until.js';
 import type { Endpoint } from '../protocol.js';
+import { startSlowLink } from './slow-link.js';
 
 export interface RunningStore {
   endpoint: Endpoint;
@@ -40,15 +40,14 @@ async function withReplica(): Promise<RunningStore> {
 
 async function behindSlowLink(): Promise<RunningStore> {
   const server = await startRedis({ config });
-  const proxy = await startProxy(server.port);
-  proxy.delay(1);
+  const proxy = await startSlowLink(server.port);
   return {
     endpoint: {
       url: `redis://${HOST}:${proxy.port}`,
       redis: { topology: 'single', ports: [proxy.port] },
     },
     redisPorts: server.ports,
-    stop: () => proxy.stop().then(server.stop),
+    stop: () => (proxy.stop(), server.stop()),
   };
 }
 

@@ -20,6 +20,16 @@ const asInHeadline = (callers: number): Comparison =>
     targets: callers >= 16 ? [NO_SLOWER] : [],
   });
 
+const spread = (id: string, title: string, store: Comparison['store']): Comparison =>
+  versusPeers({
+    id,
+    title,
+    store,
+    load: { keys: 'fresh', callers: 256, pause: 25, spread: true },
+    // The pauses set the rate, so the contenders differ in their waits.
+    targets: [{ metric: 'p50', versus: 'peer', atMost: 1 }],
+  });
+
 export const inputs: Suite = {
   tables: [besideBestPeer],
   rows: [
@@ -34,13 +44,8 @@ export const inputs: Suite = {
       title: '1,000-byte keys, 256 callers',
       load: { keys: 'fresh', callers: 256, keyBytes: 1000 },
     }),
-    versusPeers({
-      id: 'spread',
-      title: 'Arrivals spread over time: 256 callers, each pausing 0 to 50 ms',
-      load: { keys: 'fresh', callers: 256, pause: 25, spread: true },
-      // The pauses set the rate, so the contenders differ in their waits.
-      targets: [{ metric: 'p50', versus: 'peer', atMost: 1 }],
-    }),
+    spread('spread', 'Arrivals spread over time: 256 callers, each pausing 0 to 50 ms', 'redis'),
+    spread('spread-slow-link', 'The same arrivals, on a link with 1 ms of delay', 'slow-link'),
     versusPeers({
       id: 'zipf',
       title: 'Zipf-distributed keys, 256 callers',
