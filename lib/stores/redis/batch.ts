@@ -3,7 +3,7 @@ import { redacted } from './faults.js';
 import type { Job, Route } from './lane.js';
 import type { Setup } from './options.js';
 import { answerOf, encode } from './protocol.js';
-import type { Postscript, Reply, Request, Sender } from './protocol.js';
+import type { Postscript, Replies, Reply, Request, Sender } from './protocol.js';
 import { BATCH } from './scripts.js';
 
 export type Outcome = Answer | number | boolean | Promise<never>;
@@ -21,7 +21,7 @@ const makesLease = ({ operation }: Request): boolean =>
   operation === 'acquire' || operation === 'renew';
 
 /** The requests of one script call, and what its replies mean. */
-export class Batch implements Job<Reply[]> {
+export class Batch implements Job<Replies> {
   readonly deadline: number;
   /** The server that has been sent this batch, and how often it may have run it. */
   server?: string;
@@ -35,7 +35,7 @@ export class Batch implements Job<Reply[]> {
     this.deadline = requests[requests.length - 1]!.deadline;
   }
 
-  run({ primary, visit, epoch }: Route): Promise<Reply[]> {
+  run({ primary, visit, epoch }: Route): Promise<Replies> {
     const { base, setup, owner } = this.source;
     this.runs = visit.server === this.server ? this.runs + 1 : 1;
     this.server = visit.server;
@@ -53,8 +53,7 @@ export class Batch implements Job<Reply[]> {
       setup.layout.channels,
     ];
     const args = encode(header, this.requests, this.source);
-    if (setup.layout.clustered) primary.link.cork();
-    const replies = primary.link.run(BATCH, base, args) as Promise<Reply[]>;
+    const replies = primary.link.run(BATCH, base, args) as Promise<Replies>;
     if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
     return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {

@@ -1,11 +1,12 @@
 import { LockUsageError } from '../../engine/errors.js';
 
 /**
- * On Cluster, keys are spread over these hash tags, whose slots are evenly spaced. The list and
- * the hash are stored format: processes that disagreed on them would not exclude each other.
+ * On Cluster, keys are spread over these hash tags, one in each third of the slots. A script sees
+ * one slot, so more tags would leave a batch too few requests to pay for it. The list and the hash
+ * are stored format: processes that disagreed on them would not exclude each other.
  */
-const TAGS = 'u0 qp dj wz d2 pv uh iy ly h9 uv q6 9s qn dt ha'.split(' ');
-const TAG_LENGTH = '{u0}'.length;
+const TAGS = ['dj', 'ly', 'dt'];
+const TAG_LENGTH = '{dj}'.length;
 
 /** The store's own names start with `~`, so a key that does is stored with one more. */
 export const escapeKey = (key: string): string => (key[0] === '~' ? `~${key}` : key);
@@ -30,12 +31,12 @@ export class Layout {
     this.channels = `${prefix}~inbox:`;
   }
 
-  /** The index of a key's base: the top four bits of a mixed FNV-1a over its UTF-16 units. */
+  /** The index of a key's base: from a mixed FNV-1a over its UTF-16 units. */
   indexOf(key: string): number {
     if (!this.clustered) return 0;
     let hash = 0x811c9dc5;
     for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ key.charCodeAt(i), 0x01000193);
-    return Math.imul(hash ^ (hash >>> 16), 0x85ebca6b) >>> 28;
+    return (Math.imul(hash ^ (hash >>> 16), 0x85ebca6b) >>> 16) % TAGS.length;
   }
 
   nameOf(key: string): string {

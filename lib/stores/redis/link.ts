@@ -92,14 +92,6 @@ export class Link {
     return this.client.sendCommand(command) as Promise<unknown>;
   }
 
-  /** Has the commands of this turn of the event loop leave in one write. */
-  cork(): void {
-    const { stream } = this.client;
-    if (stream.writableCorked) return;
-    stream.cork();
-    setImmediate(() => stream.uncork());
-  }
-
   /** Learns from a command's error. */
   note(error: unknown): void {
     if (isScriptMissing(error)) this.scripts.clear();

@@ -34,6 +34,9 @@ export interface Sender {
 /** A token, 1 or 0 for yes or no, a status with its detail, or an error's text. */
 export type Reply = number | [status: string, detail: number] | string;
 
+/** What the script returns. A number stands for a list of one. */
+export type Replies = Reply[] | number;
+
 /** Follows the replies: a lock whose queue needs another script, or a message for the sender. */
 export type Postscript = ['unfinished', name: string] | ['news', message: string];
 

@@ -6,7 +6,7 @@ import type { InboxDuties } from './inbox.js';
 import { deadlineFor, Lane } from './lane.js';
 import type { Setup } from './options.js';
 import type { Visit } from './primary.js';
-import type { Postscript, Reply, Request } from './protocol.js';
+import type { Postscript, Replies, Request } from './protocol.js';
 import type { Topology } from './topology.js';
 
 /** Keeps a script to about 2 ms when every request in it hands a lock over. */
@@ -19,7 +19,7 @@ const PIPELINE_SIZE = 8 * SCRIPT_SIZE;
 const LIMITS = { inFlight: 16, overlap: 4, size: PIPELINE_SIZE };
 
 /** A cluster's shards already overlap with each other, and splitting makes their batches small. */
-const CLUSTER_LIMITS = { inFlight: 1, size: PIPELINE_SIZE };
+const CLUSTER_LIMITS = { inFlight: 2, overlap: 1, size: PIPELINE_SIZE };
 
 /** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
@@ -67,7 +67,8 @@ export class Shard implements BatchSource {
     );
   }
 
-  private conclude(batch: Batch, replies: Reply[]): Outcome[] {
+  private conclude(batch: Batch, returned: Replies): Outcome[] {
+    const replies = typeof returned === 'number' ? [returned] : returned;
     if (replies.length > batch.requests.length) batch.postscripts(replies).forEach(this.followUp);
     if (this.mayBeForgotten && batch.server === this.visit?.server) {
       for (const [index, { operation, claim }] of batch.requests.entries()) {

@@ -7,7 +7,7 @@ const eager = { restartGrace: 0 };
 const STEADY = { nodeTimeout: 60_000 };
 
 /** Where format 1 puts the lock of `k`. */
-const NAME = 'lock:{uh}k';
+const NAME = 'lock:{dj}k';
 
 const cluster = async (options?: ClusterOptions) =>
   afterTest(await startCluster(options), (server) => server.stop());
@@ -24,10 +24,10 @@ it('spreads keys evenly over the hash tags of format 1, from a URL or a client',
   const stored = await Promise.all(server.nodes.map((node) => node.call<string[]>('KEYS', '*')));
   for (const names of stored) expect(names.length).toBeGreaterThan(250);
   expect(stored.flat()).toEqual(
-    expect.arrayContaining([NAME, 'lock:{dt}order:1', 'lock:{pv}order:2', 'lock:{qp}😀']),
+    expect.arrayContaining([NAME, 'lock:{dt}order:1', 'lock:{ly}order:2', 'lock:{dj}😀']),
   );
   const fences = stored.flat().filter((name) => name.endsWith('~fence'));
-  const tags = 'u0 qp dj wz d2 pv uh iy ly h9 uv q6 9s qn dt ha'.split(' ');
+  const tags = ['dj', 'ly', 'dt'];
   expect(fences.sort()).toEqual(tags.map((tag) => `lock:{${tag}}~fence`).sort());
 
   const listed = [];

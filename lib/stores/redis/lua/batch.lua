@@ -92,4 +92,5 @@ end
 if lastToken ~= savedToken then
   call('SET', base .. '~fence', string.format('%d ', lastToken) .. server)
 end
-return replies
+-- A bare number is cheaper for both sides, and a caller that is alone has no batch to share it.
+return #replies == 1 and type(replies[1]) == 'number' and replies[1] or replies
