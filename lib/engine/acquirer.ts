@@ -7,12 +7,11 @@ import { LockBusyError, LockStoreError } from './errors.js';
 import { LockEvents } from './events.js';
 import type { FailureReason } from './events.js';
 import { Handle } from './handle.js';
-import { headStart } from './head-start.js';
+import { HeadStart } from './head-start.js';
 import type { Hold } from './hold.js';
 import { findEntry, reenter, tryReenter } from './reentrancy.js';
 import { joinRelay } from './relay.js';
 import { Roster } from './roster.js';
-import { alarm } from './scheduler.js';
 import { StoreLink } from './store-link.js';
 import { takeLease } from './waiter.js';
 
@@ -77,26 +76,25 @@ export class Acquirer {
 
       for (let attempt = 1; ; attempt++) {
         const handle = new Handle(call);
-        let ahead: Hold[] | undefined;
+        const headStart = HeadStart.of(call);
         try {
-          if (mayStartAhead(call)) ahead = await headStart(call);
           for (const key of call.keys) {
             const parent = call.nested ? findEntry(call, key) : undefined;
             if (parent) {
               await reenter(handle, parent);
               continue;
             }
-            const entry = new Entry(handle, ahead?.shift() ?? (await this.take(call, key)));
+            const running = headStart?.runFrom(handle.entries.length);
+            if (running) await running;
+            const hold = headStart?.leases.shift() ?? (await this.take(call, key));
+            const entry = new Entry(handle, hold);
             if (!link.holders.tryEnter(entry)) await enterAfterOtherKind(entry);
             handle.add(entry);
           }
           call.throwIfInterrupted();
         } catch (error) {
-          ahead?.forEach((unused) => void unused.release(true));
-          const rolledBack = handle.rollBack();
-          // Callers of a store that is down have waited long enough.
-          if (!(error instanceof LockStoreError)) await rolledBack;
-          await this.backOff(call, attempt, error);
+          headStart?.giveBack();
+          await this.backOff(handle, attempt, error);
           continue;
         }
         if (counted) this.announce(handle, startedAt);
@@ -148,8 +146,13 @@ export class Acquirer {
     return fallback;
   }
 
-  /** Pauses before the next attempt, or throws `error` if there is to be none. */
-  private async backOff(call: Call, attempt: number, error: unknown): Promise<void> {
+  /** Undoes a failed attempt and pauses before the next, or throws `error` if there is to be none. */
+  private async backOff(handle: Handle, attempt: number, error: unknown): Promise<void> {
+    const { call } = handle;
+    const rolledBack = handle.rollBack();
+    // Callers of a store that is down have waited long enough.
+    if (!(error instanceof LockStoreError)) await rolledBack;
+
     const { retry, wait } = call.settings;
     const passing = error instanceof LockBusyError || error instanceof LockStoreError;
     if (!retry || attempt > retry.attempts || !passing || call.interruption) throw error;
@@ -158,22 +161,9 @@ export class Acquirer {
     const longest = Math.min(retry.delay * 2 ** Math.min(attempt - 1, 32), ceiling);
     const delay = Math.round(longest * (0.5 + Math.random() / 2));
     this.events.emit('retry', call, { attempt, delay, error });
-    await call.suspend<void>((resume) => {
-      const pause = alarm(resume);
-      call.link.scheduler.set(pause, performance.now() + delay);
-      return () => call.link.scheduler.cancel(pause);
-    });
+    await call.pause(delay);
     call.deadline = performance.now() + wait;
   }
-}
-
-/** Several keys that may all be free, and no fallback that could give some but not others. */
-function mayStartAhead(call: Call): boolean {
-  const { keys, nested, settings, link } = call;
-  if (keys.length === 1 || settings.onStoreDown === 'local') return false;
-  // With no queue in the store, a head start would snatch keys from the waiters in this process.
-  if (!link.store.capabilities.fifo && keys.some((key) => link.lines.has(key))) return false;
-  return !nested || !keys.some((key) => findEntry(call, key));
 }
 
 async function enterAfterOtherKind(entry: Entry): Promise<void> {

@@ -91,6 +91,16 @@ export class Call implements LockCall {
     });
   }
 
+  /** Resolves after `delay` ms, unless the call is interrupted. */
+  pause(delay: number): Promise<void> {
+    const { scheduler } = this.link;
+    return this.suspend((resume) => {
+      const end = alarm(resume);
+      scheduler.set(end, performance.now() + delay);
+      return () => scheduler.cancel(end);
+    });
+  }
+
   /** The timeout of a wait for `key` under this call's deadline. */
   busyTimeout(key: string): Timeout {
     return { at: this.deadline, error: () => this.timedOut(key) };

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import type { Call } from './call.js';
 import { currentHandles, detach } from './context.js';
 import type { LockEngine, Plan } from './engine.js';
 import { LockBusyError, LockLostError, LockStoreError } from './errors.js';
@@ -7,7 +8,6 @@ import { maskKey } from './key-mask.js';
 import { checkKey } from './keys.js';
 import { BUILT_IN_SETTINGS } from './options.js';
 import type { LockOptions } from './options.js';
-import { alarm } from './scheduler.js';
 
 export type ElectionOptions = Pick<LockOptions, 'ttl' | 'store' | 'name'>;
 
@@ -26,6 +26,8 @@ export class Election implements Leadership {
   private readonly plan: Plan;
   private readonly ended: Promise<void>;
   private term: Handle | undefined;
+  /** Stands for the pause between two campaigns. */
+  private rest: Call | undefined;
 
   constructor(
     private readonly engine: LockEngine,
@@ -54,6 +56,7 @@ export class Election implements Leadership {
   stop(): Promise<void> {
     const { term, stopping } = this;
     stopping.abort();
+    this.rest?.interrupt(stopping.signal.reason);
     term?.abort(stopping.signal.reason);
     // The callback would wait for its own end.
     return term && currentHandles().includes(term) ? Promise.resolve() : this.ended;
@@ -72,7 +75,8 @@ export class Election implements Leadership {
         if (!(error instanceof LockStoreError || error instanceof LockBusyError)) {
           engine.events.emit('warning', `Lock "${plan.settings.name}" failed`, error);
         }
-        await this.pause();
+        this.rest = engine.createCall(plan, key);
+        await this.rest.pause(PAUSE_AFTER_FAULT).catch(() => undefined);
       }
     }
     engine.elections.delete(this);
@@ -90,20 +94,5 @@ export class Election implements Leadership {
       throw error;
     }
     if (!term.signal.aborted) await once(term.signal, 'abort');
-  }
-
-  private pause(): Promise<void> {
-    const { scheduler } = this.engine;
-    const { signal } = this.stopping;
-    return new Promise((resolve) => {
-      const end = (): void => {
-        scheduler.cancel(pause);
-        signal.removeEventListener('abort', end);
-        resolve();
-      };
-      const pause = alarm(end);
-      scheduler.set(pause, performance.now() + PAUSE_AFTER_FAULT);
-      signal.addEventListener('abort', end);
-    });
   }
 }

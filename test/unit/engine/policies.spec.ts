@@ -98,6 +98,21 @@ describe('several keys', () => {
     expect(Object.keys((await call).tokens)).toEqual(['a', 'b', 'c']);
   });
 
+  it('are asked for in one round trip after a wait, too', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const first = await locks.acquire('a');
+    const call = locks.withLock(['a', 'b', 'c'], ({ keys }) => keys);
+    await until(async () => (await locks.inspect('a')).waiters.length === 1);
+    const { open, opened } = gate();
+    const asked: string[] = [];
+    store.faults.acquire = (send, { key }) => (asked.push(key), opened.then(send));
+    await first.release();
+    await until(() => asked.includes('b') && asked.includes('c'));
+    open();
+    expect(await call).toEqual(['a', 'b', 'c']);
+  });
+
   it('do not snatch keys from local waiters where the store has no queue', async () => {
     const store = faultyStore({ fifo: false });
     const locks = startLocks({ store });
