@@ -117,7 +117,8 @@ export function resolveSettings(
     store = base.store,
     mode = 'write',
     permits = 1,
-    onBusy = 'throw',
+    // A `null` from `tryAcquire` is an answer that the caller asked for, not a failure.
+    onBusy = owner === 'tryAcquire' ? 'skip' : 'throw',
     shards,
     name,
   } = options;

@@ -30,7 +30,7 @@ describe('metrics', () => {
     const { locks, scrape } = measured({ store });
     const handle = await locks.acquire('order:1');
     await handle.run(() => locks.withLock('order:1', () => 1));
-    await locks.tryAcquire('order:1');
+    await caught(locks.acquire('order:1', { wait: 0 }));
     await locks.withLock('order:1', () => 1, { wait: 0, onBusy: 'skip' });
     await caught(locks.acquire('order:1', { signal: AbortSignal.timeout(5) }));
     const waiter = locks.withLock('order:1', () => 1);
@@ -70,6 +70,16 @@ describe('metrics', () => {
       'lock_store_errors_total{store="default"}': 2,
       'lock_degraded_total{store="default"}': 1,
       'lock_circuit_open{store="default"}': 0,
+    });
+  });
+
+  it('count a refused tryAcquire as skipped, so that it raises no alert', async () => {
+    const { locks, scrape } = measured();
+    await locks.acquire('order:1');
+    expect(await locks.tryAcquire('order:1')).toBeNull();
+    expect(await scrape()).toMatchObject({
+      'lock_acquire_failed_total{lock_key="order:{id}",reason="skipped"}': 1,
+      'lock_acquire_failed_total{lock_key="order:{id}",reason="timeout"}': 0,
     });
   });
 
