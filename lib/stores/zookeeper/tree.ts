@@ -10,7 +10,7 @@ import { Writer } from './writer.js';
 /** Reads and writes under the prefix. Each method is a step for `Session.run`. */
 export class Tree {
   readonly writer: Writer;
-  private readonly unsentReads = new Map<string, Promise<Queue>>();
+  private readonly readsOfThisTick = new Map<string, Promise<Queue>>();
 
   /** @param root The prefix's path, which is empty for ZooKeeper's own root. */
   constructor(
@@ -32,15 +32,15 @@ export class Tree {
     return new Queue(directory, await this.session.current.children(directory, watch));
   }
 
-  /** Callers in one tick share a read, or a burst of waiters would cost its size squared. */
+  /**
+   * Callers in one tick share a read, or a burst of waiters would cost its size squared. It is sent
+   * at once: behind a write of the same tick, it would wait for that write's fsync.
+   */
   sharedQueue(directory: string): Promise<Queue> {
-    let read = this.unsentReads.get(directory);
+    let read = this.readsOfThisTick.get(directory);
     if (!read) {
-      read = new Promise((resolve) => process.nextTick(resolve)).then(() => {
-        this.unsentReads.delete(directory);
-        return this.queue(directory);
-      });
-      this.unsentReads.set(directory, read);
+      this.readsOfThisTick.set(directory, (read = this.queue(directory)));
+      process.nextTick(() => this.readsOfThisTick.delete(directory));
     }
     return read;
   }
