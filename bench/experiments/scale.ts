@@ -2,6 +2,7 @@ import type { Figures } from '../metrics.js';
 import type { NodeProcess } from '../run/node-process.js';
 import type { Stage } from '../run/stage.js';
 import { summarise } from '../run/statistics.js';
+import { withLongestScript } from './longest-script.js';
 
 type Measure = (stage: Stage) => Promise<Figures>;
 
@@ -15,7 +16,7 @@ export const heldLocks =
     const [ours] = await stage.startOurs(1);
     await ours!.ask('churn', { count: WARM_UP_KEYS });
     const job = { count, ttl: 3000, duration: stage.settings.duration ?? duration };
-    return stage.meter.withLongestScript(() => ours!.ask('holdMany', job));
+    return withLongestScript(stage, [ours!], () => ours!.ask('holdMany', job));
   };
 
 export const distinctKeys =
@@ -24,7 +25,7 @@ export const distinctKeys =
     const [ours] = await stage.startOurs(1);
     const before = await ours!.ask('churn', { count: WARM_UP_KEYS });
     const redisBefore = await stage.meter.read();
-    const { longestScript, ...after } = await stage.meter.withLongestScript(() =>
+    const { longestScript, ...after } = await withLongestScript(stage, [ours!], () =>
       ours!.ask('churn', { count }),
     );
     return {
@@ -40,7 +41,7 @@ export const waiters =
   async (stage) => {
     const processes = await stage.startOurs(PROCESSES);
     await serveQueue(stage, processes, WARM_UP_WAITERS, false);
-    return stage.meter.withLongestScript(async () => {
+    return withLongestScript(stage, processes, async () => {
       const rounds: Figures[] = [];
       while (rounds.length < (stage.settings.rounds ?? 3)) {
         rounds.push(await serveQueue(stage, processes, count, halfTimeOut));

@@ -1,5 +1,6 @@
 import { CONTENDERS, isOurs } from '../contenders.js';
 import { METRICS, type Figures, type MetricName } from '../metrics.js';
+import type { Load } from '../protocol.js';
 import { STORE_NAMES, STORES } from '../run/stores.js';
 import type { Row } from '../suites/suite.js';
 import { formatFigure, formatRatio, formatTuning, markdownTable } from './format.js';
@@ -100,8 +101,9 @@ export const chooseAStore: Table = (rows, results) =>
     }),
   );
 
-export const kindsByStore =
-  (caption: string): Table =>
+/** A line for each store, with our rate and its ratio to the best peer's in each row's column. */
+export const byStore =
+  (caption: string, columnOf: (load: Load) => string): Table =>
   (rows, results) => {
     const lines = new Map<string, Line>();
     for (const row of rows) {
@@ -112,7 +114,7 @@ export const kindsByStore =
       const line = lines.get(row.store) ?? { Store: STORES[row.store].label };
       const speed = ours && formatFigure('throughput', ours.figures.throughput);
       const ratio = ours && peer ? ` (${speedUp(ours, peer)})` : '';
-      line[row.load.kind!] = error ? 'error' : (speed ?? 'refused') + ratio;
+      line[columnOf(row.load)] = error ? 'error' : (speed ?? 'refused') + ratio;
       lines.set(row.store, line);
     }
     return lines.size > 0 ? `${caption}:\n\n${markdownTable([...lines.values()])}` : '';

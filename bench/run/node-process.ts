@@ -35,6 +35,10 @@ export class NodeProcess implements ContenderProcess {
     return started;
   }
 
+  get pid(): number {
+    return this.#child.pid!;
+  }
+
   ask<Job extends keyof Jobs>(job: Job, ...[input]: Parameters<Jobs[Job]>): ReturnType<Jobs[Job]> {
     this.#child.send({ job, input }, () => {});
     return this.#reply() as ReturnType<Jobs[Job]>;

@@ -30,6 +30,10 @@ export class RedisMeter {
     return info && `Redis ${/redis_version:(\S+)/.exec(info)![1]}`;
   }
 
+  async pid(): Promise<number> {
+    return Number(/process_id:(\d+)/.exec(await this.#clients[0]!.info('server'))![1]);
+  }
+
   async read(): Promise<RedisUsage> {
     const infos = await Promise.all(this.#clients.map((client) => client.info()));
     const total = (field: string) =>

@@ -2,6 +2,7 @@ import { headline } from './headline.js';
 import { inputs } from './inputs.js';
 import { interfaces } from './interfaces.js';
 import { kinds } from './kinds.js';
+import { loads } from './loads.js';
 import { matrix } from './matrix.js';
 import { scale } from './scale.js';
 import { stores } from './stores.js';
@@ -15,6 +16,7 @@ export const SUITES: Record<string, Suite> = {
   stores,
   interfaces,
   inputs,
+  loads,
   matrix,
   scale,
 };
