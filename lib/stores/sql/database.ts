@@ -13,11 +13,14 @@ export class SqlFault extends Error {
 export const isFault = (error: unknown, kind: FaultKind): error is SqlFault =>
   error instanceof SqlFault && error.kind === kind;
 
+export const isContention = (error: unknown): boolean =>
+  isFault(error, 'contention') || isFault(error, 'rolled-back');
+
 /** After a restart, each idle connection of a pool may fail once. */
 const MOST_ATTEMPTS = 16;
 const MOST_ATTEMPTS_TO_CONNECT = 2;
 
-/** Runs statements within a deadline. All may be sent twice, as they are after a dropped connection. */
+/** Runs statements within a deadline. All may be sent twice, as after a dropped connection or a rollback. */
 export class Database {
   closed = false;
 
@@ -48,10 +51,11 @@ export class Database {
       } catch (error) {
         const fault = this.toFault(error);
         // A connection to a demoted primary would otherwise fail for ever.
-        if (fault.kind === 'contention' && !link?.inTransaction) link?.release();
+        if (isContention(fault) && !link?.inTransaction) link?.release();
         else link?.destroy();
         const mostAttempts = link ? MOST_ATTEMPTS : MOST_ATTEMPTS_TO_CONNECT;
-        if (fault.kind !== 'dropped' || attempt >= mostAttempts) throw fault;
+        const mayPass = fault.kind === 'dropped' || fault.kind === 'rolled-back';
+        if (!mayPass || attempt >= mostAttempts) throw fault;
       }
     }
   }

@@ -52,7 +52,8 @@ export interface RowChange {
   readonly calls: readonly { readonly session: string; readonly id: number }[];
 }
 
-export type FaultKind = 'contention' | 'no-table' | 'dropped' | 'other';
+/** `rolled-back` is contention that the same statement may well get past. */
+export type FaultKind = 'contention' | 'rolled-back' | 'no-table' | 'dropped' | 'other';
 
 /** All that differs between the databases. */
 export interface Dialect {

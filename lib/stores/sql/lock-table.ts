@@ -1,5 +1,5 @@
 import { batched } from './batching.js';
-import { isFault, SqlFault } from './database.js';
+import { isContention, isFault, SqlFault } from './database.js';
 import type { Database } from './database.js';
 import type { Dialect, RowChange } from './dialect.js';
 import { MICROS } from './key-state.js';
@@ -141,7 +141,7 @@ const textOf = (cell: unknown) => (cell as string | Buffer | null)?.toString();
 /** Strict isolation levels report a lost race as an error. */
 export function unlessContended<T>(outcome: Promise<T>): Promise<T | undefined> {
   return outcome.catch((error: unknown) => {
-    if (!isFault(error, 'contention')) throw error;
+    if (!isContention(error)) throw error;
     return undefined;
   });
 }

@@ -96,6 +96,28 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     },
   );
 
+  it('run any statement again that the server rolled back', async () => {
+    const rollback = { severity: 'ERROR', code: '40001', sqlState: '40001', errno: 1213 };
+    const rolledBack = new Set<string>();
+    const [event, method] = kind === POSTGRES ? ['connect', 'query'] : ['connection', 'execute'];
+    const pool = db.pool(4).on(event, (connection) => {
+      const send = connection[method].bind(connection);
+      connection[method] = (statement, callback) => {
+        const sql = statement.text ?? statement.sql;
+        if (!statement.values || rolledBack.has(sql)) return send(statement, callback);
+        rolledBack.add(sql);
+        const error = Object.assign(new Error('rolled back'), rollback);
+        return callback ? callback(error) : Promise.reject(error);
+      };
+    });
+    const locks = db.locks({ strategy: 'row-lock' }, pool);
+    expect(await times(2, () => locks.withLock('k', () => sleep(700).then(() => 1)))).toEqual([
+      1, 1,
+    ]);
+    expect(rolledBack.size).toBeGreaterThan(3);
+    expect(db.warnings).toEqual([]);
+  });
+
   it('let a distant process join a queue that near ones keep changing', async () => {
     const { proxy, url } = await db.proxy();
     const [near, far] = [db.locks(), db.locks({}, url)];

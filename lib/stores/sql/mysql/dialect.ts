@@ -4,8 +4,10 @@ import type { Tables } from '../layout.js';
 import { PAGE_SIZE } from '../lock-table.js';
 import { diagnoseMysql } from './diagnose.js';
 
-/** Record changed, duplicate key, lock wait timeout, deadlock, and the subquery in `upsert`. */
-const CONTENTION = [1020, 1062, 1205, 1213, 1242];
+/** Record changed, and deadlock. */
+const ROLLED_BACK = [1020, 1213];
+/** Duplicate key, lock wait timeout, and the subquery in `upsert`. */
+const CONTENTION = [1062, 1205, 1242];
 const NO_TABLE = 1146;
 /** Shutdown, and MariaDB's and MySQL's notices of an ended connection. */
 const DROPPED = [1053, 1927, 4031];
@@ -102,6 +104,7 @@ export const mysql: Dialect = {
     const { sqlState, errno = 0 } = error as { sqlState?: string; errno?: number };
     const isFromServer = sqlState !== undefined;
     if (!isFromServer || DROPPED.includes(errno)) return 'dropped';
+    if (ROLLED_BACK.includes(errno)) return 'rolled-back';
     if (CONTENTION.includes(errno)) return 'contention';
     return errno === NO_TABLE ? 'no-table' : 'other';
   },

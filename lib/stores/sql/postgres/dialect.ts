@@ -4,8 +4,9 @@ import type { Tables } from '../layout.js';
 import { channelOf } from './calls.js';
 import { diagnosePostgres } from './diagnose.js';
 
-/** Serialization failure, deadlock and lock timeout. */
-const CONTENTION = ['40001', '40P01', '55P03'];
+/** Serialization failure, which can befall even a read, and deadlock. */
+const ROLLED_BACK = ['40001', '40P01'];
+const LOCK_TIMEOUT = '55P03';
 const NO_TABLE = '42P01';
 /** Connection faults, a backend that was ended, and an idle transaction that timed out. */
 const DROPPED = /^(08|57P|25P03)/;
@@ -107,7 +108,8 @@ export const postgres: Dialect = {
     const { severity, code = '' } = error as { severity?: string; code?: string };
     const isFromServer = severity !== undefined;
     if (!isFromServer || DROPPED.test(code)) return 'dropped';
-    if (CONTENTION.includes(code)) return 'contention';
+    if (ROLLED_BACK.includes(code)) return 'rolled-back';
+    if (code === LOCK_TIMEOUT) return 'contention';
     return code === NO_TABLE ? 'no-table' : 'other';
   },
 };

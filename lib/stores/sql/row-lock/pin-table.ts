@@ -1,5 +1,5 @@
 import { batched } from '../batching.js';
-import { isFault, SqlFault } from '../database.js';
+import { isContention, SqlFault } from '../database.js';
 import type { Database } from '../database.js';
 import type { Dialect, Link } from '../dialect.js';
 import type { KeyState } from '../key-state.js';
@@ -75,7 +75,7 @@ export class PinTable {
     try {
       return !(await finds(`${this.select} FOR UPDATE SKIP LOCKED`)) && (await finds(this.select));
     } catch (error) {
-      if (isFault(error, 'contention')) return true;
+      if (isContention(error)) return true;
       throw error;
     }
   }
