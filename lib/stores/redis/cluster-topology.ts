@@ -1,7 +1,7 @@
 import { Command } from 'ioredis';
 import type { Cluster, ClusterNode, Redis } from 'ioredis';
 import { Inbox } from './inbox.js';
-import { bareSettings, patienceFor } from './link.js';
+import { bareSettings, onError, patienceFor } from './link.js';
 import type { Setup } from './options.js';
 import { Primary } from './primary.js';
 import type { Topology, TopologyDuties } from './topology.js';
@@ -133,5 +133,5 @@ export function scoutFor(template: Cluster, nodes: ClusterNode[], timeout: numbe
     shardedSubscribers: false,
     redisOptions: { ...template.options.redisOptions, ...bareSettings(patience) },
   });
-  return scout.on('error', () => undefined);
+  return scout.on('error', () => undefined).on('+node', (node: Redis) => onError(node));
 }

@@ -3,7 +3,7 @@ import type { Finding } from '../store.js';
 import { scoutFor } from './cluster-topology.js';
 import { isDenied, redacted } from './faults.js';
 import { scan, scanStep } from './inspector.js';
-import { bareSettings, patienceFor } from './link.js';
+import { bareSettings, onError, patienceFor } from './link.js';
 import type { Setup } from './options.js';
 import { countReplicas, deniedCommands, parseInfo } from './server-info.js';
 import type { Info } from './server-info.js';
@@ -44,7 +44,7 @@ async function visit<T>(server: Redis, setup: Setup, work: (client: Redis) => Pr
   const settings = { ...bareSettings(patienceFor(setup.timeout)), failoverDetector: false };
   const client = server.duplicate({ ...settings, commandTimeout: setup.timeout });
   let cause: unknown;
-  client.on('error', (error) => (cause ??= error));
+  onError(client, (error) => (cause ??= error));
   try {
     await client.connect();
     return await work(client);

@@ -49,6 +49,16 @@ export const bareSettings = (patience: number) =>
     maintNotifications: 'disabled',
   }) as const;
 
+const ignore = () => undefined;
+
+/** ioredis hears only a socket's first error. A TLS socket can have two, which would end the process. */
+export function onError(client: Redis, listener: (error: Error) => void = ignore): void {
+  client.on('error', (error) => {
+    client.stream?.off('error', ignore).on('error', ignore);
+    listener(error);
+  });
+}
+
 /** Keeps one connection open, and replaces it promptly when it breaks or falls silent. */
 export class Link {
   readonly client: Redis;
@@ -73,7 +83,7 @@ export class Link {
     private readonly duties: LinkDuties,
   ) {
     this.client = new Redis({ ...template.options, ...bareSettings(patience) });
-    this.client.on('error', (error) => this.drop(error));
+    onError(this.client, (error) => this.drop(error));
     this.client.on('end', () => {
       if (this.client.status !== 'end') return;
       this.drop(new Error('Redis closed the connection'));

@@ -1,5 +1,5 @@
 import { Redis } from 'ioredis';
-import { bareSettings, patienceFor } from './link.js';
+import { bareSettings, onError, patienceFor } from './link.js';
 import { lua } from './lua.generated.js';
 import type { Setup } from './options.js';
 import { wasPromoted } from './server-info.js';
@@ -89,7 +89,8 @@ export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness
       tls: options.sentinelTLS,
       connectTimeout: patience / 2,
       commandTimeout: patience / 2,
-    }).on('error', () => undefined);
+    });
+    onError(sentinel);
     try {
       await sentinel.connect();
       const fields = (await sentinel.call('SENTINEL', 'MASTER', name)) as string[];

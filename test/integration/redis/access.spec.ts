@@ -1,4 +1,6 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { readFileSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { inspect } from 'node:util';
 import { app, queued, redis, STORE_ERROR } from './fixture.js';
 
@@ -31,6 +33,24 @@ describe('access', () => {
     const { port, tls, url } = await redis({ tls: true, password });
     await handOver(app({ host: '127.0.0.1', port, password, tls: { ca: tls!.ca } }, eager));
     await expect(app(url, eager, 1000).acquire('k')).rejects.toMatchObject(STORE_ERROR);
+  });
+
+  it('outlives a second error of a socket, as a failed TLS handshake can give', async () => {
+    const sockets: Socket[] = [];
+    const collect = (message: any) => sockets.push(message.socket);
+    const { url } = await redis();
+    subscribe('net.client.socket', collect);
+    const locks = app(url, eager);
+    await locks.ping();
+    unsubscribe('net.client.socket', collect);
+
+    const open = sockets.filter((socket) => !socket.destroyed);
+    expect(open).not.toEqual([]);
+    for (const socket of open) {
+      socket.emit('error', new Error('self-signed certificate'));
+      socket.emit('error', new Error('tlsv1 alert decode error'));
+    }
+    expect(await locks.withLock('k', () => 'ran')).toBe('ran');
   });
 
   it('names a wrong password as the cause, and shows it nowhere', async () => {
