@@ -1,14 +1,15 @@
 import { describeStoreContract } from 'nestjs-distributed-lock/testing';
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
-import { startMysql } from '../../support/servers/mysql.js';
 import { startPgBouncer } from '../../support/servers/pgbouncer.js';
-import { startPostgres } from '../../support/servers/postgres.js';
 import type { TestServer } from '../../support/servers/server.js';
+import { MYSQL, POSTGRES, type Kind } from './databases.js';
+
+const startQuick = ({ start, withoutFsync }: Kind) => start({ settings: withoutFsync });
 
 describe.each([
-  ['PostgreSQL', startPostgres, ['lease', 'row-lock']],
+  ['PostgreSQL', () => startQuick(POSTGRES), ['lease', 'row-lock']],
   ['PgBouncer in transaction mode', startPgBouncer, ['lease']],
-  ['MariaDB', startMysql, ['lease', 'row-lock']],
+  ['MariaDB', () => startQuick(MYSQL), ['lease', 'row-lock']],
 ])('%s', (_, start, strategies) => {
   let server: TestServer;
   beforeAll(async () => {

@@ -10,6 +10,8 @@ import { type SqlServer, startPostgres } from '../../support/servers/postgres.js
 export const POSTGRES = {
   name: 'PostgreSQL',
   start: startPostgres,
+  /** For tests of leases, which one slow fsync on a busy disk could outlast. */
+  withoutFsync: { fsync: 'off' },
   store: postgresStore,
   ddl: postgresDdl,
   pool: (url: string, max: number, more = {}) =>
@@ -21,6 +23,7 @@ export const POSTGRES = {
 export const MYSQL = {
   name: 'MariaDB',
   start: startMysql,
+  withoutFsync: { innodb_flush_log_at_trx_commit: 0 },
   store: mysqlStore,
   ddl: mysqlDdl,
   pool: (uri: string, connectionLimit: number, more = {}) =>

@@ -4,7 +4,7 @@ import { sleep, until } from '../../support/until.js';
 import { hasWaiters, MYSQL, POSTGRES, useDatabase } from './databases.js';
 
 describe.each([POSTGRES, MYSQL])('$name heartbeats', (kind) => {
-  const db = useDatabase(kind);
+  const db = useDatabase(kind, kind.withoutFsync);
   const versions = () => db.server.query(`SELECT version FROM ${db.table}`);
 
   it("keep 20 distant processes in line, without a write to the key's row", async () => {

@@ -13,7 +13,7 @@ export async function startPgBouncer(
   { settings }: SqlServerOptions = {},
 ): Promise<SqlServer> {
   await requirePrograms('pgbouncer');
-  const backend = postgres ?? (await startPostgres());
+  const backend = postgres ?? (await startPostgres({ settings: { fsync: 'off' } }));
   const port = await freePort();
   const { url, query } = postgresAt(port);
   const node = await TestNode.start({
