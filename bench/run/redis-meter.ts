@@ -67,6 +67,8 @@ export class RedisMeter {
     // The entries would count as Redis memory, and making them as Redis CPU time.
     await redis.config('SET', 'slowlog-log-slower-than', -1);
     await redis.slowlog('RESET');
+    // Or the allocator would give their memory back during a later row.
+    await redis.memory('PURGE');
     const longest = entries.reduce((most, [, , microseconds]) => Math.max(most, microseconds), 0);
     return { ...result, longestScript: longest / 1000 };
   }
