@@ -93,9 +93,11 @@ export const sharing: Cases = {
 
   async 'lets a writer in while readers arrive without pause'({ c, client, key, lacks }) {
     if (await lacks('readLocks', read)) return;
-    let [reading, reads, written] = [0, 0, false];
+    let [reading, reads, overlapped, written] = [0, 0, false, false];
+    const overlap = () => until('readers overlap', () => overlapped);
     const readOnce = async () => {
-      reading++;
+      if (++reading > 1) overlapped = true;
+      await overlap();
       await sleep(20 + (reads++ % 7));
       reading--;
     };
@@ -108,7 +110,7 @@ export const sharing: Cases = {
       times(4, async (reader) => {
         while (!written) await client(reader % 2).withLock(key, readOnce, read);
       }),
-      until('readers overlap', () => reading > 1)
+      overlap()
         .then(() => c.withLock(key, write))
         .finally(() => (written = true)),
     ]);
