@@ -13,7 +13,7 @@ export class Release implements Request<boolean> {
   readonly isRelease = true;
   readonly verdict = new Eventual<boolean>();
   private faults = 0;
-  private giveUpAt: number | undefined;
+  private giveUpAt = Infinity;
 
   constructor(
     private readonly link: StoreLink,
@@ -47,7 +47,7 @@ export class Release implements Request<boolean> {
       this.giveUpAt = performance.now() + Math.max(this.claim.ttl, PATIENCE);
     }
     const retry = (): void => {
-      if (!link.closed && performance.now() < (this.giveUpAt ?? Infinity)) link.request(this);
+      if (!link.closed && performance.now() < this.giveUpAt) link.request(this);
     };
     setTimeout(retry, Math.min(FIRST_PAUSE * 2 ** this.faults++, LONGEST_PAUSE)).unref();
   }
