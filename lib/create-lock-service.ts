@@ -3,7 +3,7 @@ import type { LoggerService } from '@nestjs/common';
 import { ENGINE_OPTION_NAMES } from './engine/engine-options.js';
 import type { EngineOptions } from './engine/engine-options.js';
 import { LockEngine } from './engine/engine.js';
-import { checkOptionNames } from './engine/validation.js';
+import { checkOptionNames } from './core/validation.js';
 import { LockService } from './lock.service.js';
 import { logEvents } from './observe/log.js';
 import { LockMetricsAspect } from './observe/metrics.aspect.js';

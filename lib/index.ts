@@ -1,13 +1,13 @@
 export { createLockService } from './create-lock-service.js';
 export type { LockModuleOptions } from './create-lock-service.js';
-export { LockModule } from './lock.module.js';
+export { LockModule } from './nest/lock.module.js';
 export { LockService } from './lock.service.js';
 export type { AcquireOptions, StoreChoice } from './lock.service.js';
 
-export { bindLocks } from './decorator/binding.js';
-export { DistributedLock } from './decorator/distributed-lock.decorator.js';
-export type { DistributedLockOptions } from './decorator/distributed-lock.decorator.js';
-export { LockInterceptor } from './decorator/lock.interceptor.js';
+export { bindLocks } from './nest/decorator/binding.js';
+export { DistributedLock } from './nest/decorator/distributed-lock.decorator.js';
+export type { DistributedLockOptions } from './nest/decorator/distributed-lock.decorator.js';
+export { LockInterceptor } from './nest/decorator/lock.interceptor.js';
 
 export type { BreakerOptions } from './engine/breaker.js';
 export { currentLock } from './engine/context.js';
@@ -18,18 +18,19 @@ export {
   LockLostError,
   LockStoreError,
   LockUsageError,
-} from './engine/errors.js';
-export type { LockErrorCode } from './engine/errors.js';
+} from './core/errors.js';
+export type { LockErrorCode } from './core/errors.js';
 export type { FailureReason, LockCall, LockEventMap, LockEvents } from './engine/events.js';
 export type { LockHandle } from './engine/handle.js';
-export { shardOf } from './engine/keys.js';
-export type { LockKey } from './engine/keys.js';
+export { shardOf } from './core/keys.js';
+export type { LockKey } from './core/keys.js';
 export type { LockDefaults, LockOptions, RetryOptions } from './engine/options.js';
-export type { Duration } from './engine/validation.js';
+export type { Clock, Timer } from './core/clock.js';
+export type { Duration } from './core/validation.js';
 
 export { LockMetricsAspect } from './observe/metrics.aspect.js';
 export type { MetricsOptions } from './observe/metrics.js';
 
-export { admit, mayJoin } from './stores/admission.js';
+export { admit, mayJoin } from './contract/admission.js';
 export { memoryStore } from './stores/memory/index.js';
-export * from './stores/store.js';
+export * from './contract/store.js';

@@ -4,14 +4,14 @@ import { detach } from './engine/context.js';
 import { Election } from './engine/election.js';
 import type { ElectionOptions, Leadership } from './engine/election.js';
 import type { LockEngine } from './engine/engine.js';
-import { LockBusyError, LockUsageError } from './engine/errors.js';
+import { LockBusyError, LockUsageError } from './core/errors.js';
 import type { LockEvents } from './engine/events.js';
 import type { LockHandle } from './engine/handle.js';
-import type { LockKey } from './engine/keys.js';
+import type { LockKey } from './core/keys.js';
 import type { LockOptions, OptionsOwner } from './engine/options.js';
 import type { StoreLink } from './engine/store-link.js';
-import { checkOptionNames } from './engine/validation.js';
-import type { Finding, HeldLock, LockState } from './stores/store.js';
+import { checkOptionNames } from './core/validation.js';
+import type { Finding, HeldLock, LockState } from './contract/store.js';
 
 export type AcquireOptions = Omit<LockOptions, 'onBusy' | 'observable'>;
 export type StoreChoice = Pick<LockOptions, 'store'>;

@@ -1,5 +1,5 @@
 import type { LockService } from '../lock.service.js';
-import type { Finding, HeldLock, LockHolder } from '../stores/store.js';
+import type { Finding, HeldLock, LockHolder } from '../contract/store.js';
 import { formatClaims, formatKey, formatLocks } from './format.js';
 import type { Outcome } from './outcome.js';
 import { confirm, print } from './terminal.js';

@@ -1,6 +1,6 @@
 import ms from 'ms';
-import { LockUsageError } from '../engine/errors.js';
-import type { HeldLock, LockHolder, LockWaiter } from '../stores/store.js';
+import { LockUsageError } from '../core/errors.js';
+import type { HeldLock, LockHolder, LockWaiter } from '../contract/store.js';
 import { table } from './terminal.js';
 
 /** Quotes a key that could otherwise be mistaken for another. */

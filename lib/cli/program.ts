@@ -1,7 +1,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { createLockService } from '../create-lock-service.js';
-import { LockUsageError } from '../engine/errors.js';
-import { duration } from '../engine/validation.js';
+import { LockUsageError } from '../core/errors.js';
+import { duration } from '../core/validation.js';
 import type { LockService } from '../lock.service.js';
 import { storeFromUrl } from '../stores/store-from-url.js';
 import { doctor, list, release, show } from './commands.js';

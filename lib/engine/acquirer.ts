@@ -3,7 +3,7 @@ import type { Call } from './call.js';
 import { currentScope } from './context.js';
 import type { EngineSettings } from './engine-options.js';
 import { Entry } from './entry.js';
-import { LockBusyError, LockStoreError } from './errors.js';
+import { LockBusyError, LockStoreError } from '../core/errors.js';
 import { LockEvents } from './events.js';
 import type { FailureReason } from './events.js';
 import { Handle } from './handle.js';

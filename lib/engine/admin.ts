@@ -1,6 +1,6 @@
-import type { Finding, HeldLock, LockState, StoreConnection } from '../stores/store.js';
-import { LockStoreError, LockUsageError } from './errors.js';
-import { checkKey } from './keys.js';
+import type { Finding, HeldLock, LockState, StoreConnection } from '../contract/store.js';
+import { LockStoreError, LockUsageError } from '../core/errors.js';
+import { checkKey } from '../core/keys.js';
 import type { StoreLink } from './store-link.js';
 
 // What an operator asks of a store. None of it waits behind the breaker.

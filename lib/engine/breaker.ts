@@ -1,7 +1,7 @@
 import { CircuitState, ConsecutiveBreaker, circuitBreaker, handleAll } from 'cockatiel';
 import type { CircuitBreakerPolicy } from 'cockatiel';
-import { checkOptionNames, duration, wholeNumber } from './validation.js';
-import type { Duration } from './validation.js';
+import { checkOptionNames, duration, wholeNumber } from '../core/validation.js';
+import type { Duration } from '../core/validation.js';
 
 export interface BreakerOptions {
   /** How many store faults in a row open the breaker. Default 5. */

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
-import type { LockMode } from '../stores/store.js';
-import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from './errors.js';
+import type { LockMode } from '../contract/store.js';
+import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from '../core/errors.js';
 import type { LockCall } from './events.js';
 import type { Settings } from './options.js';
 import { alarm } from './scheduler.js';

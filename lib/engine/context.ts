@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { LockUsageError } from './errors.js';
+import { LockUsageError } from '../core/errors.js';
 import type { Handle, LockHandle } from './handle.js';
 
 /** The locks that an async call chain owns, innermost first. */

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import type { Call } from './call.js';
 import { currentHandles, detach } from './context.js';
 import type { LockEngine, Plan } from './engine.js';
-import { LockBusyError, LockLostError, LockStoreError } from './errors.js';
+import { LockBusyError, LockLostError, LockStoreError } from '../core/errors.js';
 import type { Handle, LockHandle } from './handle.js';
-import { maskKey } from './key-mask.js';
-import { checkKey } from './keys.js';
+import { maskKey } from '../core/key-mask.js';
+import { checkKey } from '../core/keys.js';
 import { BUILT_IN_SETTINGS } from './options.js';
 import type { LockOptions } from './options.js';
 

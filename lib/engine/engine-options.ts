@@ -1,10 +1,10 @@
-import type { LockStore } from '../stores/store.js';
+import type { LockStore } from '../contract/store.js';
 import type { BreakerOptions } from './breaker.js';
-import { LockUsageError } from './errors.js';
+import { LockUsageError } from '../core/errors.js';
 import { BUILT_IN_SETTINGS, DEFAULT_STORE, resolveSettings } from './options.js';
 import type { LockDefaults, Settings } from './options.js';
-import { checkOptionNames, duration, wholeNumber } from './validation.js';
-import type { Duration } from './validation.js';
+import { checkOptionNames, duration, wholeNumber } from '../core/validation.js';
+import type { Duration } from '../core/validation.js';
 
 export interface EngineOptions {
   /** Where locks live. There is no default: a forgotten store would exclude nobody. */

@@ -1,5 +1,5 @@
-import { mayJoin } from '../stores/admission.js';
-import type { Access } from '../stores/store.js';
+import { mayJoin } from '../contract/admission.js';
+import type { Access } from '../contract/store.js';
 import type { Handle } from './handle.js';
 import type { Hold } from './hold.js';
 import type { Verdict } from './verdict.js';

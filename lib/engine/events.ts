@@ -1,6 +1,6 @@
 import { isPromise } from 'node:util/types';
-import type { LockMode } from '../stores/store.js';
-import { invalid } from './validation.js';
+import type { LockMode } from '../contract/store.js';
+import { invalid } from '../core/validation.js';
 
 /** One request for a lock. Every event of that request carries the same object. */
 export interface LockCall {

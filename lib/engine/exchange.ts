@@ -1,7 +1,6 @@
-import type { Listener } from '../stores/eventual.js';
-import type { StoreConnection } from '../stores/store.js';
+import type { StoreConnection } from '../contract/store.js';
 import type { Deadline } from './deadlines.js';
-import { LockUsageError } from './errors.js';
+import { LockUsageError } from '../core/errors.js';
 import type { StoreLink } from './store-link.js';
 
 export interface Request<T> {
@@ -17,7 +16,7 @@ export interface Request<T> {
 }
 
 /** One sending of a request. It ends with the reply, a fault or its deadline, whichever is first. */
-export class Exchange<T> implements Listener<T>, Deadline {
+export class Exchange<T> implements Deadline {
   earlier: Deadline | undefined;
   later: Deadline | undefined;
 

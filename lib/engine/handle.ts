@@ -1,13 +1,12 @@
 import { inspect } from 'node:util';
-import { Eventual } from '../stores/eventual.js';
 import type { Call } from './call.js';
 import { detach, runAs } from './context.js';
 import type { Entry, Turn } from './entry.js';
-import { LockBusyError, LockStoreError } from './errors.js';
-import type { LockLostError } from './errors.js';
+import { LockBusyError, LockStoreError } from '../core/errors.js';
+import type { LockLostError } from '../core/errors.js';
 import { LEASE } from './options.js';
-import { duration } from './validation.js';
-import type { Duration } from './validation.js';
+import { duration } from '../core/validation.js';
+import type { Duration } from '../core/validation.js';
 import { allHeld } from './verdict.js';
 import type { Verdict } from './verdict.js';
 
@@ -202,6 +201,6 @@ function isHeld(entry: Entry): boolean {
 }
 
 function exitAll(entries: Entry[], unused: boolean): Verdict {
-  if (entries.length === 1) return Eventual.native(entries[0]!.exit(unused));
+  if (entries.length === 1) return entries[0]!.exit(unused);
   return allHeld(entries.map((entry) => entry.exit(unused)));
 }

@@ -1,5 +1,5 @@
 import { Call } from './call.js';
-import { LockBusyError } from './errors.js';
+import { LockBusyError } from '../core/errors.js';
 import { Lease } from './lease.js';
 import { findEntry } from './reentrancy.js';
 import { Waiter } from './waiter.js';

@@ -1,4 +1,4 @@
-import type { Claim } from '../stores/store.js';
+import type { Claim } from '../contract/store.js';
 
 /** This process's grip on one key, which a call and the calls nested in it share. */
 export interface Hold {

@@ -1,4 +1,4 @@
-import type { Claim, Grant } from '../stores/store.js';
+import type { Claim, Grant } from '../contract/store.js';
 import type { Hold } from './hold.js';
 import type { Settings } from './options.js';
 import { Renewal } from './renewal.js';

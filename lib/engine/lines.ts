@@ -1,4 +1,4 @@
-import { POLL_INTERVAL } from '../stores/store.js';
+import { POLL_INTERVAL } from '../contract/store.js';
 import { UNSET } from './scheduler.js';
 import type { Alarm, Scheduler } from './scheduler.js';
 import type { Waiter } from './waiter.js';

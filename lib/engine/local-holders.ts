@@ -1,4 +1,4 @@
-import { mayJoin } from '../stores/admission.js';
+import { mayJoin } from '../contract/admission.js';
 import type { Entry } from './entry.js';
 import { Roster } from './roster.js';
 

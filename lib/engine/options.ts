@@ -1,7 +1,7 @@
-import type { Access, LockMode, LockStore } from '../stores/store.js';
-import { LockUsageError } from './errors.js';
-import { checkOptionNames, duration, invalid, oneOf, wholeNumber } from './validation.js';
-import type { Duration } from './validation.js';
+import type { Access, LockMode, LockStore } from '../contract/store.js';
+import { LockUsageError } from '../core/errors.js';
+import { checkOptionNames, duration, invalid, oneOf, wholeNumber } from '../core/validation.js';
+import type { Duration } from '../core/validation.js';
 
 export interface RetryOptions {
   /** How many further waits follow the first. */

@@ -1,4 +1,4 @@
-import type { Access } from '../stores/store.js';
+import type { Access } from '../contract/store.js';
 import type { Call } from './call.js';
 import { currentHandles, currentScope, outerScope } from './context.js';
 import type { Entry, Turn } from './entry.js';

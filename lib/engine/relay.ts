@@ -1,6 +1,6 @@
 // The real one: a test's fake timers must not hold up a lock.
 import { setImmediate } from 'node:timers';
-import type { Claim } from '../stores/store.js';
+import type { Claim } from '../contract/store.js';
 import { Call } from './call.js';
 import { detach } from './context.js';
 import type { Hold } from './hold.js';

@@ -1,5 +1,5 @@
-import { Eventual } from '../stores/eventual.js';
-import type { Claim, StoreConnection } from '../stores/store.js';
+import { Deferred } from '../core/deferred.js';
+import type { Claim, StoreConnection } from '../contract/store.js';
 import type { Request } from './exchange.js';
 import type { StoreLink } from './store-link.js';
 
@@ -11,7 +11,7 @@ const PATIENCE = 60_000;
 /** Ends a claim. The caller hears of the first try only; further ones run in the background. */
 export class Release implements Request<boolean> {
   readonly isRelease = true;
-  readonly verdict = new Eventual<boolean>();
+  readonly verdict = new Deferred<boolean>();
   private faults = 0;
   private giveUpAt = Infinity;
 

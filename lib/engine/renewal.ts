@@ -1,4 +1,4 @@
-import type { StoreConnection } from '../stores/store.js';
+import type { StoreConnection } from '../contract/store.js';
 import type { Request } from './exchange.js';
 import type { Lease } from './lease.js';
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { Eventual } from '../stores/eventual.js';
-import type { Claim, Grant, LockStore, StoreConnection, StoreListener } from '../stores/store.js';
+import type { Claim, Grant, LockStore, StoreConnection, StoreListener } from '../contract/store.js';
+import { systemClock } from '../core/clock.js';
 import { Breaker } from './breaker.js';
 import { detach } from './context.js';
 import { Deadlines } from './deadlines.js';
@@ -9,7 +9,7 @@ import type { EngineSettings } from './engine-options.js';
 import type { LockEvents } from './events.js';
 import { Exchange } from './exchange.js';
 import type { Request } from './exchange.js';
-import { maskKey } from './key-mask.js';
+import { maskKey } from '../core/key-mask.js';
 import { Lines } from './lines.js';
 import { LocalHolders } from './local-holders.js';
 import type { Relay } from './relay.js';
@@ -70,6 +70,7 @@ export class StoreLink {
         host: hostname(),
         pid: process.pid,
         timeout: this.timeout,
+        clock: systemClock,
         listener: this.createListener(),
       }),
     ));
@@ -84,11 +85,16 @@ export class StoreLink {
     const exchange = new Exchange(this, request, sentAt + this.timeout);
     this.deadlines.start(exchange);
     this.events.emit('storeRequest', this.name);
+    let reply: Promise<T>;
     try {
-      Eventual.listen(request.send(this.connection ?? this.connect()), exchange);
+      reply = request.send(this.connection ?? this.connect());
     } catch (error) {
-      Eventual.listen(Promise.reject(error), exchange);
+      reply = Promise.reject(error);
     }
+    reply.then(
+      (value) => exchange.resolve(value),
+      (error) => exchange.reject(error),
+    );
   }
 
   ask<T>(send: Request<T>['send'], key?: string): Promise<T> {
@@ -104,7 +110,7 @@ export class StoreLink {
     if (this.closed) return Promise.resolve(true);
     const release = new Release(this, claim, keepUntil);
     this.request(release);
-    return release.verdict;
+    return release.verdict.promise;
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,3 @@
-import { Eventual } from '../stores/eventual.js';
-
 /** Whether a key was held to the end of a call: known at once, or once the store has answered. */
 export type Verdict = boolean | Promise<boolean>;
 
@@ -15,7 +13,7 @@ export function allHeld(verdicts: readonly Verdict[]): Promise<boolean> {
     if (open === 0) conclude(true);
     for (const verdict of verdicts) {
       if (typeof verdict === 'boolean') resolve(verdict);
-      else Eventual.listen(verdict, { resolve, reject });
+      else verdict.then(resolve, reject);
     }
   });
 }

@@ -1,6 +1,6 @@
-import type { Answer, Claim, Grant, StoreConnection } from '../stores/store.js';
+import type { Answer, Claim, Grant, StoreConnection } from '../contract/store.js';
 import type { Call, Wait } from './call.js';
-import { LockUsageError } from './errors.js';
+import { LockUsageError } from '../core/errors.js';
 import type { Request } from './exchange.js';
 import { Lease, validity } from './lease.js';
 import { UNSET } from './scheduler.js';

@@ -1,7 +1,7 @@
 import { register } from 'prom-client';
 import type { Registry, RegistryContentType } from 'prom-client';
 import type { LockEngine } from '../engine/engine.js';
-import { checkOptionNames, invalid, wholeNumber } from '../engine/validation.js';
+import { checkOptionNames, invalid, wholeNumber } from '../core/validation.js';
 import { expose } from './exposition.js';
 import { LockSeries, StoreSeries } from './series.js';
 

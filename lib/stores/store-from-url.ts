@@ -1,7 +1,7 @@
 import { ConnectionString } from 'connection-string';
-import { LockUsageError } from '../engine/errors.js';
+import { LockUsageError } from '../core/errors.js';
 import { memoryStore } from './memory/index.js';
-import type { LockStore } from './store.js';
+import type { LockStore } from '../contract/store.js';
 
 /** Makes a store from its URL, given as typed and as parsed. */
 export type StoreUrlReader = (url: string, parts: ConnectionString) => LockStore;

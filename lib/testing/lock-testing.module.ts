@@ -1,6 +1,6 @@
 import { Module } from '@nestjs/common';
 import type { DynamicModule } from '@nestjs/common';
-import { LockModule } from '../lock.module.js';
+import { LockModule } from '../nest/lock.module.js';
 import { LockService } from '../lock.service.js';
 import { LockTestKit, simulatedOptions } from './lock-test-kit.js';
 import type { LockTestOptions } from './lock-test-kit.js';

@@ -1,5 +1,11 @@
 import { memoryStore } from '../stores/memory/index.js';
-import type { Answer, Claim, LockStore, StoreConnection, StoreListener } from '../stores/store.js';
+import type {
+  Answer,
+  Claim,
+  LockStore,
+  StoreConnection,
+  StoreListener,
+} from '../contract/store.js';
 
 /** A key, or a pattern that is tested against whole keys. */
 export type KeyPattern = string | RegExp;

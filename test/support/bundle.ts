@@ -1,23 +1,27 @@
 import { join, resolve } from 'node:path';
 import { build } from 'esbuild';
 import { tempFolder } from './cleanup.js';
+import { releasedTree } from './released.js';
 
 const bundles = new Map<string, Promise<string>>();
 
 /**
  * Turns a TypeScript program into one JavaScript file, once for each process. That file starts in
  * a fraction of the time that tsx needs, which matters where processes are killed by the dozen.
+ * With `released`, the program's imports of this package get the released version.
  */
-export function bundle(file: string): Promise<string> {
-  if (!bundles.has(file)) bundles.set(file, compile(file));
-  return bundles.get(file)!;
+export function bundle(file: string, { released = false } = {}): Promise<string> {
+  const tsconfig = resolve(released ? releasedTree() : '.', 'tsconfig.json');
+  const id = `${tsconfig} ${file}`;
+  if (!bundles.has(id)) bundles.set(id, compile(file, tsconfig));
+  return bundles.get(id)!;
 }
 
-async function compile(file: string): Promise<string> {
+async function compile(file: string, tsconfig: string): Promise<string> {
   const outfile = join(tempFolder('bundle').path, 'main.mjs');
   await build({
     entryPoints: [resolve(file)],
-    tsconfig: resolve('tsconfig.json'),
+    tsconfig,
     outfile,
     bundle: true,
     platform: 'node',

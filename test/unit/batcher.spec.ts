@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Batcher } from '../../lib/stores/batcher.js';
+import { Batcher } from '../../lib/stores/kit/batcher.js';
 
 /** A batcher whose batches stay on their way until the test answers them. */
 function setUp(limits) {

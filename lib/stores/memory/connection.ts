@@ -6,7 +6,7 @@ import type {
   LockWaiter,
   StoreConnection,
   StoreContext,
-} from '../store.js';
+} from '../../contract/store.js';
 import type { KeyState, LockTable, Place } from './table.js';
 
 export class MemoryConnection implements StoreConnection {

@@ -1,5 +1,5 @@
-import { checkOptionNames } from '../../engine/validation.js';
-import type { LockStore, StoreOptions } from '../store.js';
+import { checkOptionNames } from '../../core/validation.js';
+import type { LockStore, StoreOptions } from '../../contract/store.js';
 import { MemoryConnection } from './connection.js';
 import { LockTable } from './table.js';
 

@@ -1,5 +1,5 @@
-import { mayJoin } from '../admission.js';
-import type { Claim, Grant, StoreContext } from '../store.js';
+import { mayJoin } from '../../contract/admission.js';
+import type { Claim, Grant, StoreContext } from '../../contract/store.js';
 
 /** A claim's place in a key, as a waiter or as a holder. */
 export interface Place {

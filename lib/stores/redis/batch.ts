@@ -1,4 +1,4 @@
-import type { Answer } from '../store.js';
+import type { Answer } from '../../contract/store.js';
 import { redacted } from './faults.js';
 import type { Job, Route } from './lane.js';
 import type { Setup } from './options.js';

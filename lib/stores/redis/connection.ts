@@ -1,4 +1,11 @@
-import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
+import type {
+  Answer,
+  Claim,
+  Finding,
+  HeldLock,
+  LockState,
+  StoreConnection,
+} from '../../contract/store.js';
 import { ClusterTopology } from './cluster-topology.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';

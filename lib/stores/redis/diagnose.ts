@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { Finding } from '../store.js';
+import type { Finding } from '../../contract/store.js';
 import { scoutFor } from './cluster-topology.js';
 import { isDenied, redacted } from './faults.js';
 import { scan, scanStep } from './inspector.js';

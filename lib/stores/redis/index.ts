@@ -1,4 +1,4 @@
-import type { LockStore } from '../store.js';
+import type { LockStore } from '../../contract/store.js';
 import { RedisConnection } from './connection.js';
 import { Layout } from './layout.js';
 import { readSettings } from './options.js';

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { HeldLock, LockHolder, LockState, LockWaiter } from '../store.js';
+import type { HeldLock, LockHolder, LockState, LockWaiter } from '../../contract/store.js';
 import { deadlineFor } from './lane.js';
 import type { Lane } from './lane.js';
 import { escapeKey } from './layout.js';

@@ -1,4 +1,4 @@
-import { LockUsageError } from '../../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 
 /**
  * On Cluster, keys are spread over these hash tags, one in each third of the slots. A script sees

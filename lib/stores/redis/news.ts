@@ -1,4 +1,4 @@
-import type { StoreListener } from '../store.js';
+import type { StoreListener } from '../../contract/store.js';
 
 /**
  * Passes on what a script has to tell this session.

@@ -1,6 +1,6 @@
-import { checkOptionNames, duration, invalid, wholeNumber } from '../../engine/validation.js';
-import type { Duration } from '../../engine/validation.js';
-import type { StoreContext, StoreOptions } from '../store.js';
+import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
+import type { Duration } from '../../core/validation.js';
+import type { StoreContext, StoreOptions } from '../../contract/store.js';
 import type { Layout } from './layout.js';
 
 export interface RedisStoreOptions extends StoreOptions {

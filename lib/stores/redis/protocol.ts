@@ -1,4 +1,4 @@
-import type { Answer, Claim } from '../store.js';
+import type { Answer, Claim } from '../../contract/store.js';
 import { escapeKey } from './layout.js';
 
 /** The requests that batch.lua takes. `deadline` is a `performance.now()`. */

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { WAITER_TTL } from '../store.js';
+import { WAITER_TTL } from '../../contract/store.js';
 import { lua } from './lua.generated.js';
 
 export interface Script {

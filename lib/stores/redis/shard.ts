@@ -1,5 +1,5 @@
-import { Batcher } from '../batcher.js';
-import type { Claim } from '../store.js';
+import { Batcher } from '../kit/batcher.js';
+import type { Claim } from '../../contract/store.js';
 import { Batch } from './batch.js';
 import type { BatchSource, Outcome } from './batch.js';
 import type { InboxDuties } from './inbox.js';

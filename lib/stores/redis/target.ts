@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
 import type { Cluster, RedisOptions } from 'ioredis';
-import { LockUsageError } from '../../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 import type { RedisStoreOptions } from './options.js';
 import { readUrl } from './url.js';
 

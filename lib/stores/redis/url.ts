@@ -1,8 +1,8 @@
 import { ConnectionString } from 'connection-string';
 import { Cluster, Redis } from 'ioredis';
-import { LockUsageError } from '../../engine/errors.js';
-import { checkOptionNames, oneOf, wholeNumber } from '../../engine/validation.js';
-import { storeOptionsFromQuery } from '../url-options.js';
+import { LockUsageError } from '../../core/errors.js';
+import { checkOptionNames, oneOf, wholeNumber } from '../../core/validation.js';
+import { storeOptionsFromQuery } from '../kit/url-options.js';
 import { OPTION_NAMES } from './options.js';
 import type { RedisStoreOptions } from './options.js';
 

@@ -1,4 +1,4 @@
-import { Eventual } from '../eventual.js';
+import { Deferred } from '../../core/deferred.js';
 import type { Round } from './round.js';
 import type { Stake } from './stake.js';
 
@@ -20,7 +20,7 @@ export type Vote = 1 | 0 | Refusal;
 /** The votes on one request. redlock counts a refusal and a fault alike, and we must not. */
 export class Ballot {
   /** Whether the lock was won, extended, or held up to its release. */
-  readonly outcome = new Eventual<boolean>();
+  readonly outcome = new Deferred<boolean>();
   readonly refusals: Refusal[] = [];
   ayes = 0;
   denials = 0;

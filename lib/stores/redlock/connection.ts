@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Eventual } from '../eventual.js';
-import type { Answer, Claim, Finding, HeldLock, LockState, StoreConnection } from '../store.js';
+import type {
+  Answer,
+  Claim,
+  Finding,
+  HeldLock,
+  LockState,
+  StoreConnection,
+} from '../../contract/store.js';
 import { Ballot } from './ballot.js';
 import type { Manner } from './ballot.js';
 import { Channel } from './channel.js';
@@ -60,7 +66,7 @@ export class RedlockConnection implements StoreConnection {
     for (let retries = 0; ; retries++) {
       const stake = new Stake(key);
       const ballot = new Ballot(stake, ttl, this.mannerOf(claim, since));
-      if (await Eventual.native(this.quorum.put('acquire', ballot))) {
+      if (await this.quorum.put('acquire', ballot)) {
         stake.sureUntil = since + ttl;
         this.stakes.set(claim.id, stake);
         this.waitingSince.delete(key);

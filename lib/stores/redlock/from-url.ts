@@ -1,6 +1,6 @@
-import { LockUsageError } from '../../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 import type { StoreUrlReader } from '../store-from-url.js';
-import { storeOptionsFromQuery } from '../url-options.js';
+import { storeOptionsFromQuery } from '../kit/url-options.js';
 import { redlockStore } from './index.js';
 import { OPTION_NAMES } from './options.js';
 import type { RedlockStoreOptions } from './options.js';

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { LockStore } from '../store.js';
+import type { LockStore } from '../../contract/store.js';
 import { RedlockConnection } from './connection.js';
 import { readSettings } from './options.js';
 import type { RedlockStoreOptions } from './options.js';

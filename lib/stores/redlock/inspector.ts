@@ -2,7 +2,7 @@ import { diagnose } from '../redis/diagnose.js';
 import { scan, scanStep } from '../redis/inspector.js';
 import { Layout } from '../redis/layout.js';
 import { readSettings } from '../redis/options.js';
-import type { Finding, HeldLock, LockHolder, LockState } from '../store.js';
+import type { Finding, HeldLock, LockHolder, LockState } from '../../contract/store.js';
 import type { Server, Setup } from './options.js';
 import type { Quorum } from './quorum.js';
 import type { Sighting, Voter } from './voter.js';

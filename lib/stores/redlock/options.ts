@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis';
-import { LockUsageError } from '../../engine/errors.js';
-import { checkOptionNames, duration, invalid, wholeNumber } from '../../engine/validation.js';
-import type { Duration } from '../../engine/validation.js';
+import { LockUsageError } from '../../core/errors.js';
+import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
+import type { Duration } from '../../core/validation.js';
 import { isCluster, readTarget } from '../redis/target.js';
-import type { StoreContext, StoreOptions } from '../store.js';
+import type { StoreContext, StoreOptions } from '../../contract/store.js';
 
 export interface RedlockStoreOptions extends StoreOptions {
   /** How long a server that has just started keeps its votes for earlier holders. Default 2 s. */

@@ -1,6 +1,6 @@
 import * as redlock from 'redlock';
 import type { Client } from 'redlock';
-import { LockUsageError } from '../../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 import type { Ballot } from './ballot.js';
 import { Round } from './round.js';
 import type { Motion } from './round.js';
@@ -38,7 +38,7 @@ export class Quorum {
     this.agenda[motion].push(ballot);
     if (!this.isScheduled) process.nextTick(this.openRounds);
     this.isScheduled = true;
-    return ballot.outcome;
+    return ballot.outcome.promise;
   }
 
   /** The answers of all servers that give one, if they are a majority. */

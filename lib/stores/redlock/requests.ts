@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { Batcher } from '../batcher.js';
+import { Batcher } from '../kit/batcher.js';
 import type { Manner } from './ballot.js';
 import type { Channel } from './channel.js';
 import { lua } from './lua.generated.js';

@@ -1,4 +1,3 @@
-import { Eventual } from '../eventual.js';
 import { redacted } from '../redis/faults.js';
 import type { Ballot, Vote } from './ballot.js';
 import type { Channel } from './channel.js';
@@ -49,10 +48,10 @@ export class Voter {
     cast(ballot.stake.copies[this.place]);
     const copy = ballot.stake.copies[this.place];
     if (!copy) return ballot.record(this.place, 0);
-    Eventual.listen(this.requests.add<Vote>('extend', copy, ballot.millis), {
-      resolve: (vote) => this.count(ballot, copy, vote),
-      reject: (fault) => ballot.recordFault(this.place, fault),
-    });
+    this.requests.add<Vote>('extend', copy, ballot.millis).then(
+      (vote) => this.count(ballot, copy, vote),
+      (fault) => ballot.recordFault(this.place, fault),
+    );
   }
 
   release(ballot: Ballot): void {
@@ -97,10 +96,9 @@ export class Voter {
       ballot.recordFault(this.place, fault);
     };
     if (this.channel.isWrittenOff) return reject(this.channel.fault);
-    Eventual.listen(this.requests.add<Vote>('acquire', copy, ballot.millis, ballot.manner), {
-      resolve: (vote) => this.count(ballot, copy, vote),
-      reject,
-    });
+    this.requests
+      .add<Vote>('acquire', copy, ballot.millis, ballot.manner)
+      .then((vote) => this.count(ballot, copy, vote), reject);
   }
 
   private count(ballot: Ballot, copy: Copy, vote: Vote | string): void {
@@ -115,14 +113,11 @@ export class Voter {
       if (copy.sent) this.debts.set(copy, { lingerUntil: performance.now() + linger });
       ballot?.recordFault(this.place, fault);
     };
-    Eventual.listen(this.requests.add<Vote>('release', copy, linger), {
-      resolve: (vote) => {
-        this.forget(copy);
-        if (typeof vote === 'string') owe(asFault(vote));
-        else ballot?.record(this.place, vote);
-      },
-      reject: owe,
-    });
+    this.requests.add<Vote>('release', copy, linger).then((vote) => {
+      this.forget(copy);
+      if (typeof vote === 'string') owe(asFault(vote));
+      else ballot?.record(this.place, vote);
+    }, owe);
   }
 
   private forget(copy: Copy): void {

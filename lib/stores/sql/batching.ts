@@ -1,4 +1,4 @@
-import { Batcher } from '../batcher.js';
+import { Batcher } from '../kit/batcher.js';
 
 /** A statement costs far more than a row in it, so splitting a batch to overlap it loses. */
 const LIMITS = { inFlight: 1, size: 256 };

@@ -1,5 +1,5 @@
-import { POLL_INTERVAL, WAITER_TTL } from '../store.js';
-import type { StoreContext } from '../store.js';
+import { POLL_INTERVAL, WAITER_TTL } from '../../contract/store.js';
+import type { StoreContext } from '../../contract/store.js';
 import { batched } from './batching.js';
 import type { Database } from './database.js';
 import type { Dialect } from './dialect.js';

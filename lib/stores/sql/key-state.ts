@@ -1,6 +1,6 @@
-import { admit, mayJoin } from '../admission.js';
-import { POLL_INTERVAL, WAITER_TTL } from '../store.js';
-import type { Claim, Grant, LockState, StoreContext } from '../store.js';
+import { admit, mayJoin } from '../../contract/admission.js';
+import { POLL_INTERVAL, WAITER_TTL } from '../../contract/store.js';
+import type { Claim, Grant, LockState, StoreContext } from '../../contract/store.js';
 import { decodeState, encodeState } from './stored-state.js';
 import type { Holder, Session, StoredState, Waiter } from './stored-state.js';
 

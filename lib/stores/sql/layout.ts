@@ -1,4 +1,4 @@
-import { checkOptionNames, invalid } from '../../engine/validation.js';
+import { checkOptionNames, invalid } from '../../core/validation.js';
 import type { Dialect } from './dialect.js';
 
 /** The version of the tables and of the state in their rows. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Answer, Claim, Finding, HeldLock, LockState } from '../store.js';
-import type { StoreConnection, StoreContext } from '../store.js';
+import type { Answer, Claim, Finding, HeldLock, LockState } from '../../contract/store.js';
+import type { StoreConnection, StoreContext } from '../../contract/store.js';
 import { Database } from './database.js';
 import { diagnose } from './diagnose.js';
 import type { Dialect, Driver } from './dialect.js';

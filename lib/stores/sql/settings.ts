@@ -1,8 +1,8 @@
-import { LockUsageError } from '../../engine/errors.js';
-import { checkOptionNames, duration, invalid } from '../../engine/validation.js';
-import { oneOf, wholeNumber } from '../../engine/validation.js';
-import type { Duration } from '../../engine/validation.js';
-import type { StoreOptions } from '../store.js';
+import { LockUsageError } from '../../core/errors.js';
+import { checkOptionNames, duration, invalid } from '../../core/validation.js';
+import { oneOf, wholeNumber } from '../../core/validation.js';
+import type { Duration } from '../../core/validation.js';
+import type { StoreOptions } from '../../contract/store.js';
 import type { Dialect } from './dialect.js';
 import { LONGEST_PREFIX, tablesOf } from './layout.js';
 import type { TableOptions, Tables } from './layout.js';

@@ -1,4 +1,4 @@
-import type { LockStore, StoreContext } from '../store.js';
+import type { LockStore, StoreContext } from '../../contract/store.js';
 import type { Dialect, Driver } from './dialect.js';
 import { LeaseConnection } from './lease-connection.js';
 import { RowLockConnection } from './row-lock/row-lock-connection.js';

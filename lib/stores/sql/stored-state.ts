@@ -1,4 +1,4 @@
-import type { Access } from '../store.js';
+import type { Access } from '../../contract/store.js';
 
 /** Times and durations in this file are µs, and times are on the server's clock. */
 export interface Session {

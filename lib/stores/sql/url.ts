@@ -1,6 +1,6 @@
-import { LockUsageError } from '../../engine/errors.js';
-import { checkOptionNames } from '../../engine/validation.js';
-import { storeOptionsFromQuery } from '../url-options.js';
+import { LockUsageError } from '../../core/errors.js';
+import { checkOptionNames } from '../../core/validation.js';
+import { storeOptionsFromQuery } from '../kit/url-options.js';
 import { OPTION_NAMES } from './settings.js';
 import type { SqlStoreOptions } from './settings.js';
 

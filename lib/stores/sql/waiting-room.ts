@@ -1,4 +1,4 @@
-import type { Grant } from '../store.js';
+import type { Grant } from '../../contract/store.js';
 import type { CallListener } from './dialect.js';
 import type { KeyState } from './key-state.js';
 import type { Row } from './lock-table.js';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Claim, StoreContext } from '../store.js';
+import type { Claim, StoreContext } from '../../contract/store.js';
 import type { Directories } from './directories.js';
 import { tolerate } from './errors.js';
 import { type CuratorRecipe, encodeData, holdName, nodePrefix } from './layout.js';

@@ -6,7 +6,7 @@ import type {
   LockState,
   StoreConnection,
   StoreContext,
-} from '../store.js';
+} from '../../contract/store.js';
 import { diagnose } from './diagnose.js';
 import { Directories } from './directories.js';
 import { tolerate } from './errors.js';

@@ -1,4 +1,4 @@
-import type { Finding } from '../store.js';
+import type { Finding } from '../../contract/store.js';
 import { failedWith, tolerate } from './errors.js';
 import type { Settings } from './options.js';
 import type { Tree } from './tree.js';

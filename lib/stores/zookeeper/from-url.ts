@@ -1,5 +1,5 @@
 import type { StoreUrlReader } from '../store-from-url.js';
-import { storeOptionsFromQuery } from '../url-options.js';
+import { storeOptionsFromQuery } from '../kit/url-options.js';
 import { zookeeperStore } from './index.js';
 
 /** `zookeeper://user:password@host:port,host:port/chroot?prefix=/locks&sessionTimeout=10s` */

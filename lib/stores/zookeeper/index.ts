@@ -1,4 +1,4 @@
-import type { LockStore } from '../store.js';
+import type { LockStore } from '../../contract/store.js';
 import { ZooKeeperConnection } from './connection.js';
 import { readSettings, type ZookeeperStoreOptions } from './options.js';
 

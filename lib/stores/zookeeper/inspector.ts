@@ -1,4 +1,4 @@
-import type { HeldLock, LockHolder, LockState, LockWaiter } from '../store.js';
+import type { HeldLock, LockHolder, LockState, LockWaiter } from '../../contract/store.js';
 import { tolerate } from './errors.js';
 import { decodeData, decodeKey } from './layout.js';
 import { toNumber } from './link.js';

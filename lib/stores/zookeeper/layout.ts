@@ -1,5 +1,5 @@
 // Format 1. Processes of different releases share these names, so they must never change.
-import type { Access } from '../store.js';
+import type { Access } from '../../contract/store.js';
 
 /** The Curator recipe whose node names to use. */
 export type CuratorRecipe = 'InterProcessReadWriteLock' | 'InterProcessMutex';

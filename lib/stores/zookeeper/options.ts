@@ -1,13 +1,13 @@
 import { ConnectionString } from 'connection-string';
-import { LockUsageError } from '../../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 import {
   checkOptionNames,
   type Duration,
   duration,
   invalid,
   oneOf,
-} from '../../engine/validation.js';
-import type { StoreOptions } from '../store.js';
+} from '../../core/validation.js';
+import type { StoreOptions } from '../../contract/store.js';
 import { type CuratorRecipe, encodeKey } from './layout.js';
 
 /** In the order of ZooKeeper's permission bits. */

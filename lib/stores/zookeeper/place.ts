@@ -1,4 +1,4 @@
-import type { Answer, Claim } from '../store.js';
+import type { Answer, Claim } from '../../contract/store.js';
 import { ClaimNode, type NodeServices } from './claim-node.js';
 import { failedWith } from './errors.js';
 import { LAST_SEQUENCE, sequenceOf } from './layout.js';

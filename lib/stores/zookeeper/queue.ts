@@ -1,5 +1,5 @@
-import { admit, mayJoin } from '../admission.js';
-import type { Access } from '../store.js';
+import { admit, mayJoin } from '../../contract/admission.js';
+import type { Access } from '../../contract/store.js';
 import { parseNodeName } from './layout.js';
 
 /** One claim in a key's queue, be it ours, another process's or Curator's. */

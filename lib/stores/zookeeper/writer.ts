@@ -1,4 +1,4 @@
-import { Batcher } from '../batcher.js';
+import { Batcher } from '../kit/batcher.js';
 import { ZooKeeperError } from './errors.js';
 import type { Committed, Operation } from './link.js';
 import type { Session } from './session.js';

@@ -1,6 +1,6 @@
-import { LockUsageError } from '../../engine/errors.js';
-import { checkOptionNames, duration, invalid, wholeNumber } from '../../engine/validation.js';
-import type { Duration } from '../../engine/validation.js';
+import { LockUsageError } from '../../core/errors.js';
+import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
+import type { Duration } from '../../core/validation.js';
 import { connection } from './cases/connection.js';
 import { elections } from './cases/elections.js';
 import { exclusion } from './cases/exclusion.js';

@@ -1,6 +1,7 @@
+import { systemClock } from '../../core/clock.js';
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import type { Answer, Claim, Grant, LockStore, StoreConnection } from '../../stores/store.js';
+import type { Answer, Claim, Grant, LockStore, StoreConnection } from '../../contract/store.js';
 import { PATIENCE, until } from './timing.js';
 
 /** A bare connection: nothing renews, polls or releases unless the case does. */
@@ -21,6 +22,7 @@ export class Probe {
       host: Probe.host,
       pid: Probe.pid,
       timeout: PATIENCE,
+      clock: systemClock,
       listener: {
         granted: (id, grant, since) => this.called.set(id, { grant, since }),
         wake: (id) => this.called.has(id) || this.called.set(id, 'wake'),

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import type { LockHandle, LockOptions, LockService } from '../../index.js';
-import type { StoreCapabilities } from '../../stores/store.js';
+import type { StoreCapabilities } from '../../contract/store.js';
 import type { Stage } from './stage.js';
 import { sleep, until } from './timing.js';
 

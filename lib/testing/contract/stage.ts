@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { createLockService } from '../../index.js';
 import type { LockService } from '../../index.js';
-import type { LockStore, StoreCapabilities } from '../../stores/store.js';
+import type { LockStore, StoreCapabilities } from '../../contract/store.js';
 import { Probe } from './probe.js';
 import { PATIENCE } from './timing.js';
 

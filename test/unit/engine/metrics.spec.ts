@@ -1,5 +1,5 @@
 import { Registry } from 'prom-client';
-import { maskKey } from '../../../lib/engine/key-mask.js';
+import { maskKey } from '../../../lib/core/key-mask.js';
 import { caught, faultyStore, sleep, startLocks } from '../fixtures.js';
 
 function measured(options = {}, metrics = {}) {

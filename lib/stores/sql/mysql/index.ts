@@ -1,7 +1,7 @@
 import type { Pool } from 'mysql2';
 import type { Pool as PromisePool } from 'mysql2/promise';
-import { LockUsageError } from '../../../engine/errors.js';
-import type { LockStore } from '../../store.js';
+import { LockUsageError } from '../../../core/errors.js';
+import type { LockStore } from '../../../contract/store.js';
 import { ddlOf } from '../layout.js';
 import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';

@@ -1,4 +1,4 @@
-import type { Finding } from '../../store.js';
+import type { Finding } from '../../../contract/store.js';
 import type { Database } from '../database.js';
 import { expecting, writable } from '../diagnose.js';
 

@@ -1,6 +1,6 @@
 import type { Pool } from 'pg';
-import { LockUsageError } from '../../../engine/errors.js';
-import type { LockStore } from '../../store.js';
+import { LockUsageError } from '../../../core/errors.js';
+import type { LockStore } from '../../../contract/store.js';
 import { ddlOf } from '../layout.js';
 import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';

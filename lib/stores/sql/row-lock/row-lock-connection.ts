@@ -1,5 +1,5 @@
-import type { Answer, Claim, Finding, HeldLock, LockState } from '../../store.js';
-import type { StoreConnection, StoreContext } from '../../store.js';
+import type { Answer, Claim, Finding, HeldLock, LockState } from '../../../contract/store.js';
+import type { StoreConnection, StoreContext } from '../../../contract/store.js';
 import { SqlFault } from '../database.js';
 import type { LeaseConnection } from '../lease-connection.js';
 import { Pin } from './pin.js';

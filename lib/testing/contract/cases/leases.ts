@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { LockLostError } from '../../../engine/errors.js';
+import { LockLostError } from '../../../core/errors.js';
 import { LOST } from '../scene.js';
 import type { Cases } from '../scene.js';
 import { PATIENCE, sleep, times, until } from '../timing.js';

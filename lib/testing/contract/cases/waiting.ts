@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { LockBusyError } from '../../../engine/errors.js';
+import { LockBusyError } from '../../../core/errors.js';
 import type { LockHandle } from '../../../index.js';
 import { BUSY } from '../scene.js';
 import type { Cases } from '../scene.js';

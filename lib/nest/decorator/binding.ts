@@ -1,7 +1,7 @@
 import { isPromise } from 'node:util/types';
 import { Inject } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
-import type { LockService } from '../lock.service.js';
+import type { LockService } from '../../lock.service.js';
 import { LockInterceptor } from './lock.interceptor.js';
 import { INTERCEPTOR, hoistLocks } from './wrapper.js';
 

@@ -3,8 +3,8 @@ import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/com
 import { HttpAdapterHost } from '@nestjs/core';
 import { tap } from 'rxjs';
 import type { Observable } from 'rxjs';
-import { LockBusyError, LockUsageError } from './engine/errors.js';
-import { LockService } from './lock.service.js';
+import { LockBusyError, LockUsageError } from '../core/errors.js';
+import { LockService } from '../lock.service.js';
 
 /** Sees lock errors on their way to a client. A filter could not: an app's catch-all would hide it. */
 @Injectable()

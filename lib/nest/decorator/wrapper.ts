@@ -1,5 +1,5 @@
 import { throwError } from 'rxjs';
-import { LockUsageError } from '../engine/errors.js';
+import { LockUsageError } from '../../core/errors.js';
 import type { LockInterceptor } from './lock.interceptor.js';
 import type { LockedMethod, Method } from './locked-method.js';
 

@@ -1,9 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { isObservable } from 'rxjs';
-import type { Call } from '../engine/call.js';
-import type { LockEngine, Plan } from '../engine/engine.js';
-import { LockUsageError } from '../engine/errors.js';
-import { LockService } from '../lock.service.js';
+import type { Call } from '../../engine/call.js';
+import type { LockEngine, Plan } from '../../engine/engine.js';
+import { LockUsageError } from '../../core/errors.js';
+import { LockService } from '../../lock.service.js';
 import { naming } from './locked-method.js';
 import type { LockedMethod, Method } from './locked-method.js';
 import { lockObservable } from './observable.js';

@@ -5,13 +5,13 @@ import type {
   OnModuleInit,
 } from '@nestjs/common';
 import { APP_INTERCEPTOR, ModulesContainer } from '@nestjs/core';
-import { createLockService } from './create-lock-service.js';
-import type { LockModuleOptions } from './create-lock-service.js';
+import { createLockService } from '../create-lock-service.js';
+import type { LockModuleOptions } from '../create-lock-service.js';
 import { bindFactories, bindProviders } from './decorator/binding.js';
 import { LockInterceptor } from './decorator/lock.interceptor.js';
 import { startingApps } from './decorator/wrapper.js';
-import { LockService } from './lock.service.js';
-import { LockMetricsAspect } from './observe/metrics.aspect.js';
+import { LockService } from '../lock.service.js';
+import { LockMetricsAspect } from '../observe/metrics.aspect.js';
 import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =

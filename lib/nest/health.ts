@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import * as terminus from '@nestjs/terminus';
-import { LockStoreError } from '../engine/errors.js';
-import { checkOptionNames } from '../engine/validation.js';
+import { LockStoreError } from '../core/errors.js';
+import { checkOptionNames } from '../core/validation.js';
 import { LockService } from '../lock.service.js';
 
 export interface LockHealthOptions {

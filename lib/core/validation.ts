@@ -1,12 +1,10 @@
 import { inspect } from 'node:util';
 import ms from 'ms';
+import { LONGEST_DELAY } from './clock.js';
 import { LockUsageError } from './errors.js';
 
 /** Milliseconds, or text such as `'5s'` or `'2 minutes'`. */
 export type Duration = number | string;
-
-/** Node's timers overflow past this. */
-const LONGEST_DURATION = 2 ** 31 - 1;
 
 export function invalid(option: string, expected: string, value: unknown): LockUsageError {
   const shown = inspect(value, { depth: 0, maxStringLength: 40, breakLength: Infinity });
@@ -22,7 +20,7 @@ export function duration(
   const text = typeof value === 'string' && value.trim();
   const millis: unknown = text ? ms(text as ms.StringValue) : value;
   if (endless && millis === Infinity) return Infinity;
-  if (typeof millis === 'number' && millis >= min && millis <= LONGEST_DURATION) {
+  if (typeof millis === 'number' && millis >= min && millis <= LONGEST_DELAY) {
     return Math.ceil(millis);
   }
   const range = `from ${min} ms to 24 days${endless ? ', or Infinity' : ''}`;

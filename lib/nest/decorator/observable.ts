@@ -2,9 +2,9 @@ import { AsyncResource } from 'node:async_hooks';
 import { isPromise } from 'node:util/types';
 import { EMPTY, Observable, defer, fromEvent, isObservable, mergeAll, of, takeUntil } from 'rxjs';
 import type { ObservableInput } from 'rxjs';
-import type { Call } from '../engine/call.js';
-import type { LockEngine } from '../engine/engine.js';
-import type { Handle, LockHandle } from '../engine/handle.js';
+import type { Call } from '../../engine/call.js';
+import type { LockEngine } from '../../engine/engine.js';
+import type { Handle, LockHandle } from '../../engine/handle.js';
 
 interface LockedStream {
   readonly createCall: (signal: AbortSignal) => Call;

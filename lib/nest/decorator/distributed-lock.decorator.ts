@@ -1,8 +1,8 @@
 import { isGeneratorFunction } from 'node:util/types';
 import type { Observable } from 'rxjs';
-import { LockUsageError } from '../engine/errors.js';
-import type { LockKey } from '../engine/keys.js';
-import type { LockOptions } from '../engine/options.js';
+import { LockUsageError } from '../../core/errors.js';
+import type { LockKey } from '../../core/keys.js';
+import type { LockOptions } from '../../engine/options.js';
 import { makeBindable } from './binding.js';
 import { describeLockedMethod } from './locked-method.js';
 import type { Method } from './locked-method.js';

@@ -1,8 +1,8 @@
-import { LockUsageError } from '../engine/errors.js';
-import type { LockKey } from '../engine/keys.js';
-import { BUILT_IN_SETTINGS, resolveSettings } from '../engine/options.js';
-import type { LockOptions } from '../engine/options.js';
-import { invalid } from '../engine/validation.js';
+import { LockUsageError } from '../../core/errors.js';
+import type { LockKey } from '../../core/keys.js';
+import { BUILT_IN_SETTINGS, resolveSettings } from '../../engine/options.js';
+import type { LockOptions } from '../../engine/options.js';
+import { invalid } from '../../core/validation.js';
 import { compileTemplate } from './key-template.js';
 import type { TemplateSite } from './key-template.js';
 import { parametersOf } from './parameters.js';

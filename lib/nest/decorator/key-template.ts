@@ -1,5 +1,5 @@
-import { LockUsageError } from '../engine/errors.js';
-import { keyText } from '../engine/keys.js';
+import { LockUsageError } from '../../core/errors.js';
+import { keyText } from '../../core/keys.js';
 import type { Path } from './parameters.js';
 
 export type Render = (args: readonly unknown[]) => string;

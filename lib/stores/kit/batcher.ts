@@ -1,6 +1,6 @@
 // The real one: a test's fake timers must not hold up a lock.
 import { setImmediate } from 'node:timers';
-import { Eventual } from './eventual.js';
+import { Deferred } from '../../core/deferred.js';
 
 export interface BatchLimits {
   /** The most batches on their way at once. */
@@ -17,7 +17,7 @@ const SMALLEST_SPLIT = 8;
 /** Sends requests that come close together in batches, in order. A lone one waits for nothing. */
 export class Batcher<Request, Reply> {
   private readonly requests: Request[] = [];
-  private readonly replies: Eventual<Reply>[] = [];
+  private readonly replies: Deferred<Reply>[] = [];
   /** Each tells the callers of one answered batch. The first is under way. */
   private readonly landings: (() => void)[] = [];
   private flying = 0;
@@ -31,12 +31,12 @@ export class Batcher<Request, Reply> {
   ) {}
 
   add(request: Request): Promise<Reply> {
-    const reply = new Eventual<Reply>();
+    const reply = new Deferred<Reply>();
     this.requests.push(request);
     this.replies.push(reply);
     this.unanswered++;
     if (!this.scheduled && this.landings.length === 0) this.schedule();
-    return reply;
+    return reply.promise;
   }
 
   private schedule(): void {
@@ -57,7 +57,7 @@ export class Batcher<Request, Reply> {
     }
   };
 
-  private dispatch(requests: Request[], replies: Eventual<Reply>[]): void {
+  private dispatch(requests: Request[], replies: Deferred<Reply>[]): void {
     this.flying++;
     this.send(requests).then(
       (values) => this.arrive(replies, (reply, index) => reply.resolve(values[index] as Reply)),
@@ -66,8 +66,8 @@ export class Batcher<Request, Reply> {
   }
 
   private arrive(
-    replies: Eventual<Reply>[],
-    settle: (reply: Eventual<Reply>, index: number) => void,
+    replies: Deferred<Reply>[],
+    settle: (reply: Deferred<Reply>, index: number) => void,
   ): void {
     const land = (): void => {
       this.flying--;

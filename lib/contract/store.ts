@@ -1,3 +1,5 @@
+import type { Clock } from '../core/clock.js';
+
 export type LockMode = 'read' | 'write';
 
 /** How a claim shares its key with others. */
@@ -5,9 +7,11 @@ export interface Access {
   readonly mode: LockMode;
   /** How many writers may hold at once. Always 1 for a reader. */
   readonly permits: number;
+  /** How many of the permits it takes, from 1 to `permits`. Default 1. Needs `weights`. */
+  readonly weight?: number;
 }
 
-/** One caller's stake in one key, from its first request to its release. Times are in ms. */
+/** One caller's interest in one key, from its first request to its release. Times are in ms. */
 export interface Claim extends Access {
   /** Unique within the connection; unique everywhere together with `StoreContext.session`. */
   readonly id: number;
@@ -21,6 +25,10 @@ export interface Claim extends Access {
   readonly queue: boolean;
   /** How many consecutive tokens the grant reserves, starting at `Grant.token`. Usually 1. */
   readonly tokenSpan: number;
+  /** Up to 256 bytes of text, which `inspect` shows for the waiter or holder. Needs `notes`. */
+  readonly note?: string;
+  /** Whether the claim may lead or join a `Grant.run`. Only set on plain exclusive claims. */
+  readonly acceptsRun?: boolean;
 }
 
 export interface Grant {
@@ -29,6 +37,13 @@ export interface Grant {
   readonly token?: number;
   /** How long the store keeps others out, counted from when the request was sent. */
   readonly ttl: number;
+  /**
+   * A hint that a store may give with a hand-over: the ids of up to `LONGEST_RUN` claims of this
+   * connection that come next in the queue, with no other between them. They all have this claim's
+   * `ttl` and `acceptsRun`, and the tokens after `token` are reserved for them, in order. They stay
+   * in the queue. The engine may pass this lease on to them, and then releases their claims.
+   */
+  readonly run?: readonly number[];
 }
 
 /** The key is taken. If the claim asked to queue, it now waits. */
@@ -53,8 +68,9 @@ export type Answer =
 /** What a store tells the engine unasked. None of these throws, and unknown ids are ignored. */
 export interface StoreListener {
   /**
-   * Hands the key to a waiting claim. `since` is a `performance.now()` of this process that is
+   * Hands the key to a waiting claim. `since` is a time on `StoreContext.clock` that is
    * known to precede the grant: `grant.ttl` counts from it, so a late message does no harm.
+   * Work never starts on less than the claim's `ttl`: after a shorter grant the engine asks again.
    */
   granted(claimId: number, grant: Grant, since: number): void;
   /** A waiting claim should ask again now. */
@@ -75,6 +91,13 @@ export interface StoreContext {
   /** The engine gives up on a request after this many ms. */
   readonly timeout: number;
   readonly listener: StoreListener;
+  /** Its `now()` is `performance.now()`, except in a simulation. */
+  readonly clock: Clock;
+  /**
+   * Set on a second connection with the same `session`, in a worker thread. It is only asked to
+   * `renew` the first one's claims, and must not disturb that one by opening or closing.
+   */
+  readonly renewsOnly?: boolean;
 }
 
 export interface LockWaiter {
@@ -83,12 +106,20 @@ export interface LockWaiter {
   readonly mode: LockMode;
   /** Milliseconds since it joined the queue or, for a holder, since the grant. */
   readonly age: number;
+  readonly note?: string;
+  /** Of a semaphore. Either may be absent where it is 1. */
+  readonly permits?: number;
+  readonly weight?: number;
+  /** `<session>:<claim id>`. A store with `annotate` gives it for every claim that we made. */
+  readonly claim?: string;
 }
 
 export interface LockHolder extends LockWaiter {
   readonly token?: number;
   /** Milliseconds until the key is freed, unless the holder renews. */
   readonly timeLeft: number;
+  /** What `annotate` last set. */
+  readonly annotation?: string;
 }
 
 export interface LockState {
@@ -133,6 +164,24 @@ export interface StoreConnection {
    * so a release that had to be sent twice resolves `true`.
    */
   release(claim: Claim, linger: number): Promise<boolean>;
+  /**
+   * Makes a held claim's place belong to `ticket`, 32 hex digits, for `ttl` from now. The claim
+   * then holds nothing, so its renewal and release leave the key alone. Resolves `false` when it
+   * did not hold the key; sent twice, it resolves `true` again. Needs `tickets`.
+   */
+  transfer?(claim: Claim, ticket: string, ttl: number): Promise<boolean>;
+  /**
+   * Gives the live place of `ticket` to `claim`, which has the same key and access, with a new,
+   * higher token and a full ttl. Resolves `undefined` when there is no such place; sent twice, it
+   * resolves the same grant. Needs `tickets`.
+   */
+  adopt?(claim: Claim, ticket: string): Promise<Grant | undefined>;
+  /**
+   * Keeps up to `LONGEST_ANNOTATION` bytes of text with a held claim, for `inspect` to show, until
+   * it is replaced or the claim ends. `''` removes it. It does nothing if the claim does not hold.
+   * Deadlock detection publishes this way what a holder waits for.
+   */
+  annotate?(claim: Claim, text: string): Promise<void>;
   inspect(key: string): Promise<LockState>;
   /** The held locks whose keys start with `prefix`, read in pages. */
   list(prefix: string): AsyncIterable<HeldLock>;
@@ -155,6 +204,12 @@ export interface StoreCapabilities {
   readonly readLocks: boolean;
   readonly semaphores: boolean;
   readonly holdAtLeast: boolean;
+  /** It honours `Access.weight`. */
+  readonly weights?: boolean;
+  /** It keeps `Claim.note`. */
+  readonly notes?: boolean;
+  /** Its connections have `transfer` and `adopt`. */
+  readonly tickets?: boolean;
   /** Closing the connection frees its locks, so it stays open while any work runs. */
   readonly sessionBound: boolean;
 }
@@ -183,3 +238,9 @@ export const POLL_INTERVAL = 500;
 
 /** Waiters that have been silent for this long are passed over. */
 export const WAITER_TTL = 2000;
+
+/** The most claims in a `Grant.run`. */
+export const LONGEST_RUN = 63;
+
+/** The most UTF-8 bytes that `annotate` is given. */
+export const LONGEST_ANNOTATION = 8192;
