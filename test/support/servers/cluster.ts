@@ -10,14 +10,16 @@ import {
 import { serverOf, type TestServer, times } from './server.js';
 
 export interface ClusterOptions extends Omit<RedisServerOptions, 'tls'> {
-  /** Replicas for each of the three primaries. */
+  /** Default 3. */
+  primaries?: number;
+  /** Replicas for each primary. */
   replicas?: 0 | 1;
   /** How many ms of silence make the cluster give a node up. */
   nodeTimeout?: number;
 }
 
 export interface ClusterServer extends TestServer {
-  /** The three first primaries, then their replicas in the same order. */
+  /** The first primaries, then their replicas in the same order. */
   readonly nodes: RedisNode[];
   primaries(): Promise<RedisNode[]>;
   /** The primary that serves this Redis key. */
@@ -35,7 +37,7 @@ const SLOTS = 16_384;
 const PATIENCE = { timeout: 45_000, interval: 100 };
 
 export async function startCluster(options: ClusterOptions = {}): Promise<ClusterServer> {
-  const { replicas = 1, nodeTimeout = 2000 } = options;
+  const { primaries: shards = 3, replicas = 1, nodeTimeout = 2000 } = options;
   const config = [
     `cluster-node-timeout ${nodeTimeout}`,
     'cluster-allow-replica-migration no',
@@ -43,10 +45,10 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
     'repl-ping-replica-period 1',
     ...(options.config ?? []),
   ];
-  const nodes = await times(3 + 3 * replicas, () =>
+  const nodes = await times(shards * (1 + replicas), () =>
     startRedisNode({ ...options, config }, 'cluster'),
   );
-  await form(nodes);
+  await form(nodes, shards);
 
   const live = () => nodes.filter(({ running }) => running);
   const slotsSeenBy = (node: RedisNode) => node.call<SlotRange[]>('CLUSTER', 'SLOTS');
@@ -54,7 +56,8 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const primaries = async (seenBy = live()[0]!) => [
     ...new Set((await slotsSeenBy(seenBy)).map(ownerOf)),
   ];
-  const replicaOf = (primary: RedisNode) => nodes[(nodes.indexOf(primary) + 3) % 6]!;
+  const replicaOf = (primary: RedisNode) =>
+    nodes[(nodes.indexOf(primary) + shards) % (2 * shards)]!;
   const isUp = async (node: RedisNode) =>
     (await node.call('CLUSTER', 'INFO')).includes('cluster_state:ok') &&
     (await primaries(node)).every(({ running }) => running);
@@ -92,11 +95,11 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
 const all = async (nodes: RedisNode[], test: (node: RedisNode) => Promise<boolean>) =>
   (await Promise.all(nodes.map(test))).every(Boolean);
 
-async function form(nodes: RedisNode[]): Promise<void> {
-  const boundary = (index: number) => Math.round((index * SLOTS) / 3);
+async function form(nodes: RedisNode[], shards: number): Promise<void> {
+  const boundary = (index: number) => Math.round((index * SLOTS) / shards);
   for (const [index, node] of nodes.entries()) {
     await node.call('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
-    if (index < 3) {
+    if (index < shards) {
       await node.call('CLUSTER', 'ADDSLOTSRANGE', boundary(index), boundary(index + 1) - 1);
     }
   }
@@ -106,7 +109,7 @@ async function form(nodes: RedisNode[]): Promise<void> {
       await other.call('CLUSTER', 'MEET', HOST, node.port, busPort);
     }
   }
-  for (const [index, replica] of nodes.slice(3).entries()) {
+  for (const [index, replica] of nodes.slice(shards).entries()) {
     const primaryId = await nodes[index]!.call('CLUSTER', 'MYID');
     await until(() => replica.call('CLUSTER', 'REPLICATE', primaryId));
   }
