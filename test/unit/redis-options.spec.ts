@@ -1,9 +1,9 @@
 import { Cluster } from 'ioredis';
 import { LockUsageError } from 'nestjs-distributed-lock';
 import { redisStore } from 'nestjs-distributed-lock/redis';
-import { redacted } from '../../lib/stores/redis/faults.js';
-import { leastUptime } from '../../lib/stores/redis/server-info.js';
-import { readUrl } from '../../lib/stores/redis/url.js';
+import { redacted } from '../../lib/stores/redis-client/errors.js';
+import { leastUptime } from '../../lib/stores/redis-client/server-info.js';
+import { readUrl } from '../../lib/stores/redis-client/url.js';
 
 it.each([
   ['localhost:7000', { host: 'localhost', port: 7000 }],
@@ -23,7 +23,7 @@ it.each([
   ],
   ['redis+cluster://app:pw@one,two?tls=true', { redisOptions: { username: 'app', tls: {} } }],
 ])('reads %s, and opens nothing', (url, options) => {
-  const { template } = readUrl(url);
+  const { template } = readUrl(url, []);
   expect(template.options).toMatchObject(options);
   expect(template.status).toBe('wait');
 });

@@ -1,6 +1,6 @@
 import type { Answer } from '../../contract/store.js';
-import { redacted } from './faults.js';
-import type { Job, Route } from './lane.js';
+import { redacted } from '../redis-client/errors.js';
+import type { Job, Route } from '../redis-client/replay-queue.js';
 import type { Setup } from './options.js';
 import { answerOf, encode } from './protocol.js';
 import type { Postscript, Replies, Reply, Request, Sender } from './protocol.js';
@@ -35,25 +35,25 @@ export class Batch implements Job<Replies> {
     this.deadline = requests[requests.length - 1]!.deadline;
   }
 
-  run({ primary, visit, epoch }: Route): Promise<Replies> {
+  run({ primary, incarnation, epoch }: Route): Promise<Replies> {
     const { base, setup, owner } = this.source;
-    this.runs = visit.server === this.server ? this.runs + 1 : 1;
-    this.server = visit.server;
+    this.runs = incarnation.id === this.server ? this.runs + 1 : 1;
+    this.server = incarnation.id;
     this.replicated = true;
 
     const now = performance.now();
     const header = [
       setup.session,
       owner,
-      visit.server,
+      incarnation.id,
       `${epoch}`,
-      timeUntil(visit.emptyGraceEnd, now),
-      timeUntil(visit.staleGraceEnd, now),
+      timeUntil(incarnation.emptyGraceEnd, now),
+      timeUntil(incarnation.staleGraceEnd, now),
       `${Math.floor(now)}`,
       setup.layout.channels,
     ];
     const args = encode(header, this.requests, this.source);
-    const replies = primary.link.run(BATCH, base, args) as Promise<Replies>;
+    const replies = primary.connection.run(BATCH, [base], args) as Promise<Replies>;
     if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
     return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {

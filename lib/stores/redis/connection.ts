@@ -6,21 +6,17 @@ import type {
   LockState,
   StoreConnection,
 } from '../../contract/store.js';
-import { ClusterTopology } from './cluster-topology.js';
+import { RedisClient } from '../redis-client/client.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';
-import { deadlineFor } from './lane.js';
 import { passOn } from './news.js';
 import type { Setup } from './options.js';
 import type { ClaimRequest } from './protocol.js';
 import { Shard } from './shard.js';
-import { isCluster } from './target.js';
-import type { Template } from './target.js';
-import { SingleTopology } from './topology.js';
-import type { Topology } from './topology.js';
+import type { Template } from '../redis-client/target.js';
 
 export class RedisConnection implements StoreConnection {
-  private readonly topology: Topology;
+  private readonly client: RedisClient;
   private readonly shards: Shard[];
   private readonly inspector: Inspector;
   private announcing = false;
@@ -30,18 +26,16 @@ export class RedisConnection implements StoreConnection {
     private readonly setup: Setup,
   ) {
     const isUnreplicated = () =>
-      setup.layout.bases.every((base) => this.topology.primaryFor(base)?.replicas.required === 0);
-    const duties = {
-      changed: () => this.shards.forEach(({ lane }) => lane.review()),
+      setup.layout.bases.every((base) => this.client.primaryFor(base)?.replicas.required === 0);
+    const events = {
       subscribed: () => this.announceReconnection(),
-      hear: (message: string) => passOn(message, setup.listener, isUnreplicated()),
+      message: (message: string) => passOn(message, setup.listener, isUnreplicated()),
     };
-    this.topology = isCluster(template)
-      ? new ClusterTopology(template, setup, duties)
-      : new SingleTopology(template, setup, duties);
-    this.shards = setup.layout.bases.map((base) => new Shard(base, setup, this.topology, duties));
+    this.client = new RedisClient(template, setup, events);
+    this.shards = setup.layout.bases.map((base) => new Shard(base, setup, this.client, events));
     this.inspector = new Inspector(
-      this.shards.map(({ lane }) => lane),
+      this.shards.map(({ queue }) => queue),
+      this.client,
       setup,
     );
   }
@@ -69,7 +63,7 @@ export class RedisConnection implements StoreConnection {
   /** Holders are evicted by name, so a request that is sent twice spares those who came next. */
   async forceRelease(key: string): Promise<boolean> {
     const holders = (await this.inspector.claims(key)).filter(({ place }) => place === 0);
-    const deadline = deadlineFor(this.setup.timeout);
+    const deadline = this.client.deadline();
     const name = this.setup.layout.nameOf(key);
     const evict = (holder: string) =>
       this.shardOf(key).add({ operation: 'evict', name, holder, deadline });
@@ -78,7 +72,7 @@ export class RedisConnection implements StoreConnection {
   }
 
   async ping(): Promise<void> {
-    await this.inspector.laneToEachPrimary();
+    await this.inspector.queueToEachPrimary();
   }
 
   diagnose(): Promise<Finding[]> {
@@ -86,13 +80,12 @@ export class RedisConnection implements StoreConnection {
   }
 
   close(): Promise<void> {
-    this.topology.close();
-    for (const { lane } of this.shards) lane.close();
+    this.client.close();
     return Promise.resolve();
   }
 
   private send(operation: ClaimRequest['operation'], claim: Claim, millis: number, token?: number) {
-    const deadline = deadlineFor(this.setup.timeout);
+    const deadline = this.client.deadline();
     return this.shardOf(claim.key).add({ operation, deadline, claim, millis, token });
   }
 

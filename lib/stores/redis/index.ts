@@ -1,10 +1,11 @@
 import type { LockStore } from '../../contract/store.js';
 import { RedisConnection } from './connection.js';
 import { Layout } from './layout.js';
-import { readSettings } from './options.js';
+import { OPTION_NAMES, readSettings } from './options.js';
 import type { RedisStoreOptions } from './options.js';
-import { isCluster, readTarget } from './target.js';
-import type { RedisTarget } from './target.js';
+import { isCluster, readTarget } from '../redis-client/target.js';
+import type { RedisTarget } from '../redis-client/target.js';
+import { SCRIPT_COMMANDS } from './scripts.js';
 
 export type { RedisStoreOptions, RedisTarget };
 
@@ -15,7 +16,7 @@ export type { RedisStoreOptions, RedisTarget };
  * opens connections of its own.
  */
 export function redisStore(target: RedisTarget, options: RedisStoreOptions = {}): LockStore {
-  const { template, keyPrefix, urlOptions } = readTarget(target);
+  const { template, keyPrefix, urlOptions } = readTarget<RedisStoreOptions>(target, OPTION_NAMES);
   const settings = readSettings(options, urlOptions);
   const layout = new Layout(keyPrefix + settings.prefix, isCluster(template));
   return {
@@ -29,6 +30,15 @@ export function redisStore(target: RedisTarget, options: RedisStoreOptions = {})
       sessionBound: false,
     },
     tokenOffset: settings.tokenOffset,
-    connect: (context) => new RedisConnection(template, { ...context, ...settings, layout }),
+    connect: (context) =>
+      new RedisConnection(template, {
+        ...context,
+        ...settings,
+        layout,
+        prefix: layout.prefix,
+        shardKeys: layout.bases,
+        channel: layout.channels + context.session,
+        scriptCommands: SCRIPT_COMMANDS,
+      }),
   };
 }

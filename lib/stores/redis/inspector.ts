@@ -1,9 +1,9 @@
-import type { Redis } from 'ioredis';
 import type { HeldLock, LockHolder, LockState, LockWaiter } from '../../contract/store.js';
-import { deadlineFor } from './lane.js';
-import type { Lane } from './lane.js';
+import type { RedisClient } from '../redis-client/client.js';
+import { scan, scanStep } from '../redis-client/scan.js';
+import type { ReplayQueue } from '../redis-client/replay-queue.js';
 import { escapeKey } from './layout.js';
-import type { Link } from './link.js';
+import type { Connection } from '../redis-client/connection.js';
 import type { Setup } from './options.js';
 import { INSPECT } from './scripts.js';
 
@@ -18,12 +18,11 @@ interface StoredClaim extends LockWaiter {
   readonly place: number;
 }
 
-const SCAN_PAGE = 500;
-
 /** Reads locks in pages, so that neither a long queue nor a large database blocks Redis. */
 export class Inspector {
   constructor(
-    private readonly lanes: Lane[],
+    private readonly queues: ReplayQueue[],
+    private readonly client: RedisClient,
     private readonly setup: Setup,
   ) {}
 
@@ -35,12 +34,12 @@ export class Inspector {
   }
 
   async claims(key: string): Promise<StoredClaim[]> {
-    const lane = this.lanes[this.setup.layout.indexOf(key)]!;
+    const queue = this.queues[this.setup.layout.indexOf(key)]!;
     const claims = new Map<string, StoredClaim>();
     let cursor = '0';
     do {
-      const page = await this.ask(lane, (link) =>
-        link.run(INSPECT, lane.base, [escapeKey(key), cursor]),
+      const page = await this.ask(queue, (connection) =>
+        connection.run(INSPECT, [queue.shardKey], [escapeKey(key), cursor]),
       );
       const [next, now, ...rows] = page as Page;
       for (const claim of rows.map((row) => readRow(row, now))) claims.set(claim.name, claim);
@@ -52,9 +51,9 @@ export class Inspector {
   async *list(start: string): AsyncIterable<HeldLock> {
     // SCAN may give a name twice.
     const seen = new Set<string>();
-    for (const lane of await this.laneToEachPrimary()) {
+    for (const queue of await this.queueToEachPrimary()) {
       const scanPage = (cursor: string, pattern: string) =>
-        this.ask(lane, ({ client }) => scanStep(client, cursor, pattern));
+        this.ask(queue, ({ client }) => scanStep(client, cursor, pattern));
       for await (const names of scan(scanPage, this.setup.layout.pattern(start))) {
         const keys = names.flatMap((name) => this.setup.layout.keyOf(name) ?? []);
         const fresh = keys.filter((key) => !seen.has(key) && seen.add(key));
@@ -64,32 +63,22 @@ export class Inspector {
     }
   }
 
-  /** Has every lane reach the server that has its names now. */
-  async laneToEachPrimary(): Promise<Iterable<Lane>> {
-    const reach = (lane: Lane) =>
-      this.ask(lane, (link) => link.client.mget(lane.base).then(() => [link, lane] as const));
-    return new Map(await Promise.all(this.lanes.map(reach))).values();
+  /** Has every queue reach the server that has its names now. */
+  async queueToEachPrimary(): Promise<Iterable<ReplayQueue>> {
+    const reach = (queue: ReplayQueue) =>
+      this.ask(queue, (connection) =>
+        connection.client.mget(queue.shardKey).then(() => [connection, queue] as const),
+      );
+    return new Map(await Promise.all(this.queues.map(reach))).values();
   }
 
-  private ask<Result>(lane: Lane, command: (link: Link) => Promise<Result>): Promise<Result> {
-    const deadline = deadlineFor(this.setup.timeout);
-    return lane.send({ deadline, run: ({ primary }) => command(primary.link) });
+  private ask<Result>(
+    queue: ReplayQueue,
+    command: (connection: Connection) => Promise<Result>,
+  ): Promise<Result> {
+    const deadline = this.client.deadline();
+    return queue.send({ deadline, run: ({ primary }) => command(primary.connection) });
   }
-}
-
-export const scanStep = (client: Redis, cursor: string, pattern: string) =>
-  client.scan(cursor, 'MATCH', pattern, 'COUNT', SCAN_PAGE);
-
-export async function* scan(
-  step: (cursor: string, pattern: string) => Promise<[string, string[]]>,
-  pattern: string,
-): AsyncIterable<string[]> {
-  let cursor = '0';
-  do {
-    const [next, names] = await step(cursor, pattern);
-    yield names;
-    cursor = next;
-  } while (cursor !== '0');
 }
 
 function readRow([record, timeLeft, place]: Row, now: number): StoredClaim {

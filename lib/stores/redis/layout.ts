@@ -1,4 +1,5 @@
 import { LockUsageError } from '../../core/errors.js';
+import { escapeGlob } from '../redis-client/scan.js';
 
 /**
  * On Cluster, keys are spread over these hash tags, one in each third of the slots. A script sees
@@ -10,8 +11,6 @@ const TAG_LENGTH = '{dj}'.length;
 
 /** The store's own names start with `~`, so a key that does is stored with one more. */
 export const escapeKey = (key: string): string => (key[0] === '~' ? `~${key}` : key);
-
-const escapeGlob = (text: string): string => text.replace(/[*?[\]\\]/g, '\\$&');
 
 /** The names of things in Redis. */
 export class Layout {

@@ -1,6 +1,7 @@
 import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
-import type { StoreContext, StoreOptions } from '../../contract/store.js';
+import type { StoreOptions } from '../../contract/store.js';
+import type { ClientSetup } from '../redis-client/setup.js';
 import type { Layout } from './layout.js';
 
 export interface RedisStoreOptions extends StoreOptions {
@@ -18,10 +19,8 @@ export interface RedisStoreOptions extends StoreOptions {
   replicaLossDelay?: Duration;
 }
 
-export type Settings = ReturnType<typeof readSettings>;
-
 /** All that the parts of one connection share. */
-export interface Setup extends StoreContext, Settings {
+export interface Setup extends ClientSetup {
   readonly layout: Layout;
 }
 

@@ -2,12 +2,12 @@ import { Batcher } from '../kit/batcher.js';
 import type { Claim } from '../../contract/store.js';
 import { Batch } from './batch.js';
 import type { BatchSource, Outcome } from './batch.js';
-import type { InboxDuties } from './inbox.js';
-import { deadlineFor, Lane } from './lane.js';
+import type { SubscriberEvents } from '../redis-client/topology/subscriber.js';
+import type { ReplayQueue } from '../redis-client/replay-queue.js';
 import type { Setup } from './options.js';
-import type { Visit } from './primary.js';
+import type { ServerIncarnation } from '../redis-client/primary.js';
 import type { Postscript, Replies, Request } from './protocol.js';
-import type { Topology } from './topology.js';
+import type { RedisClient } from '../redis-client/client.js';
 
 /** Keeps a script to about 2 ms when every request in it hands a lock over. */
 const SCRIPT_SIZE = 64;
@@ -23,7 +23,7 @@ const CLUSTER_LIMITS = { inFlight: 2, overlap: 1, size: PIPELINE_SIZE };
 
 /** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
-  readonly lane: Lane;
+  readonly queue: ReplayQueue;
   readonly session: string;
   readonly owner: string;
   /** Set from a change of server until a grant shows that nothing can be reclaimed any more. */
@@ -31,17 +31,17 @@ export class Shard implements BatchSource {
   private readonly batcher: Batcher<Request, Outcome>;
   /** The claims that the current server has confirmed since that change. */
   private confirmed = new WeakSet<Claim>();
-  private visit?: Visit;
+  private incarnation?: ServerIncarnation;
 
   constructor(
     readonly base: string,
     readonly setup: Setup,
-    topology: Topology,
-    private readonly duties: InboxDuties,
+    private readonly client: RedisClient,
+    private readonly events: SubscriberEvents,
   ) {
     this.session = setup.session;
     this.owner = `${setup.pid} ${setup.host}`;
-    this.lane = new Lane(base, topology, (visit) => this.arrive(visit));
+    this.queue = client.openQueue(base, (incarnation) => this.arrive(incarnation));
     const limits = setup.layout.clustered ? CLUSTER_LIMITS : LIMITS;
     this.batcher = new Batcher((requests) => this.send(requests), limits);
   }
@@ -53,7 +53,7 @@ export class Shard implements BatchSource {
   private send(requests: Request[]): Promise<Outcome[]> {
     if (requests.length > SCRIPT_SIZE) return this.sendPipeline(requests);
     const batch = new Batch(requests, this);
-    return this.lane.send(batch).then((replies) => this.conclude(batch, replies));
+    return this.queue.send(batch).then((replies) => this.conclude(batch, replies));
   }
 
   private async sendPipeline(requests: Request[]): Promise<Outcome[]> {
@@ -61,7 +61,7 @@ export class Shard implements BatchSource {
     for (let start = 0; start < requests.length; start += SCRIPT_SIZE) {
       batches.push(new Batch(requests.slice(start, start + SCRIPT_SIZE), this));
     }
-    const replies = await Promise.all(batches.map((batch) => this.lane.send(batch)));
+    const replies = await Promise.all(batches.map((batch) => this.queue.send(batch)));
     return ([] as Outcome[]).concat(
       ...batches.map((batch, i) => this.conclude(batch, replies[i]!)),
     );
@@ -70,7 +70,7 @@ export class Shard implements BatchSource {
   private conclude(batch: Batch, returned: Replies): Outcome[] {
     const replies = typeof returned === 'number' ? [returned] : returned;
     if (replies.length > batch.requests.length) batch.postscripts(replies).forEach(this.followUp);
-    if (this.mayBeForgotten && batch.server === this.visit?.server) {
+    if (this.mayBeForgotten && batch.server === this.incarnation?.id) {
       for (const [index, { operation, claim }] of batch.requests.entries()) {
         if (!claim || typeof replies[index] !== 'number' || replies[index] === 0) continue;
         if (operation === 'acquire') this.mayBeForgotten = undefined;
@@ -81,20 +81,20 @@ export class Shard implements BatchSource {
   }
 
   private readonly followUp = ([kind, text]: Postscript): void => {
-    if (kind === 'news') return this.duties.hear(text);
+    if (kind === 'news') return this.events.message(text);
     // Should this fail, the waiters' own polls carry on.
-    const deadline = deadlineFor(this.setup.timeout);
+    const deadline = this.client.deadline();
     this.add({ operation: 'admit', name: text, deadline }).catch(() => undefined);
   };
 
-  private arrive(visit: Visit): void {
-    const previous = this.visit;
-    this.visit = visit;
-    if (!previous || previous === visit) return;
-    if (previous.server !== visit.server) {
+  private arrive(incarnation: ServerIncarnation): void {
+    const previous = this.incarnation;
+    this.incarnation = incarnation;
+    if (!previous || previous === incarnation) return;
+    if (previous.id !== incarnation.id) {
       this.confirmed = new WeakSet();
       this.mayBeForgotten = (claim) => !this.confirmed.has(claim);
     }
-    this.duties.subscribed();
+    this.events.subscribed();
   }
 }

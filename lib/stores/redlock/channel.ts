@@ -3,11 +3,11 @@ import {
   isLasting,
   isReply,
   redacted,
-  SetupFault,
+  SetupError,
   wasTurnedAway,
-} from '../redis/faults.js';
-import { Link, patienceFor } from '../redis/link.js';
-import { leastUptime, parseInfo } from '../redis/server-info.js';
+} from '../redis-client/errors.js';
+import { Connection, idleTimeoutFor } from '../redis-client/connection.js';
+import { leastUptime, parseInfo } from '../redis-client/server-info.js';
 import { lua } from './lua.generated.js';
 import type { Server, Setup } from './options.js';
 
@@ -31,7 +31,7 @@ const RETRY_PAUSE = 20;
 export class Channel {
   /** Changes when the server restarts. */
   run: string | undefined;
-  private readonly link: Link;
+  private readonly connection: Connection;
   private grace = { end: 0, overAt: 0 };
   private warned = false;
 
@@ -40,11 +40,11 @@ export class Channel {
     private readonly setup: Setup,
     private readonly peers: Peers,
   ) {
-    this.link = new Link(server.template, patienceFor(setup.timeout), {
-      greet: () => this.greet(),
+    this.connection = new Connection(server.template, idleTimeoutFor(setup.timeout), {
+      handshake: () => this.handshake(),
       probe: async () => {
         peers.tick(this);
-        await this.link.client.time();
+        await this.connection.client.time();
       },
       changed: () => {
         this.report();
@@ -54,7 +54,7 @@ export class Channel {
   }
 
   get isReady(): boolean {
-    return this.link.state === 'ready';
+    return this.connection.state === 'ready';
   }
 
   /** Whether the servers before it can decide by themselves. */
@@ -64,13 +64,13 @@ export class Channel {
 
   /** Whether a request would fail at once. */
   get isWrittenOff(): boolean {
-    const { state, fault } = this.link;
+    const { state, fault } = this.connection;
     if (state === 'ready') return false;
     return state === 'closed' || (!!fault && isLasting(fault)) || this.peers.haveMajority();
   }
 
   get fault(): Error {
-    const cause = redacted(this.link.fault ?? new Error('not connected'));
+    const cause = redacted(this.connection.fault ?? new Error('not connected'));
     return new Error(`${this.server.address}: ${cause.message}`);
   }
 
@@ -81,7 +81,7 @@ export class Channel {
 
   /** Sends `command` until the server answers it. It is told whether it may have run before. */
   async send<Reply>(
-    command: (link: Link, resent: boolean) => Promise<Reply>,
+    command: (connection: Connection, resent: boolean) => Promise<Reply>,
     since = performance.now(),
   ): Promise<Reply> {
     // A little early, so that the caller hears the cause rather than the engine's timeout.
@@ -89,9 +89,9 @@ export class Channel {
     for (let resent = false; ; await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE))) {
       if (this.isReady) {
         try {
-          return await command(this.link, resent);
+          return await command(this.connection, resent);
         } catch (error) {
-          this.link.note(error);
+          this.connection.note(error);
           if (!isReply(error)) resent = true;
           else if (!wasTurnedAway(error) || performance.now() > deadline) throw redacted(error);
         }
@@ -101,22 +101,22 @@ export class Channel {
   }
 
   close(): void {
-    this.link.close();
+    this.connection.close();
   }
 
-  private async greet(): Promise<void> {
-    const { client } = this.link;
+  private async handshake(): Promise<void> {
+    const { client } = this.connection;
     const info = parseInfo(
       await client.info().catch((error: unknown) => {
         if (!isDenied(error)) throw error;
-        throw new SetupFault('The Redis user may not run INFO, which reveals restarts');
+        throw new SetupError('The Redis user may not run INFO, which reveals restarts');
       }),
     );
     const run = info.run_id ?? this.server.address;
     if (info.loading === '1') throw new Error('Redis is loading its data');
-    if (info.role === 'slave') throw new SetupFault('This Redis is a read-only replica');
-    if (info.cluster_enabled === '1') throw new SetupFault('This Redis is part of a cluster');
-    if (this.peers.reach(run, this)) throw new SetupFault('This Redis is listed under two names');
+    if (info.role === 'slave') throw new SetupError('This Redis is a read-only replica');
+    if (info.cluster_enabled === '1') throw new SetupError('This Redis is part of a cluster');
+    if (this.peers.reach(run, this)) throw new SetupError('This Redis is listed under two names');
     this.run = run;
 
     const { restartGrace } = this.setup;
@@ -135,7 +135,7 @@ export class Channel {
 
   /** A majority hides a server's outage from callers, so the log has to tell of it. */
   private report(): void {
-    const isDown = this.link.state === 'down';
+    const isDown = this.connection.state === 'down';
     if (isDown && !this.warned) this.setup.listener.warn(`lost the server ${this.fault.message}`);
     this.warned = isDown;
   }

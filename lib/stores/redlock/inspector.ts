@@ -1,8 +1,7 @@
-import { diagnose } from '../redis/diagnose.js';
-import { scan, scanStep } from '../redis/inspector.js';
-import { Layout } from '../redis/layout.js';
-import { readSettings } from '../redis/options.js';
+import { clientFindings, examineServers } from '../redis-client/diagnose.js';
+import { escapeGlob, scan, scanStep } from '../redis-client/scan.js';
 import type { Finding, HeldLock, LockHolder, LockState } from '../../contract/store.js';
+import type { RawClient } from '../redis-client/target.js';
 import type { Server, Setup } from './options.js';
 import type { Quorum } from './quorum.js';
 import type { Sighting, Voter } from './voter.js';
@@ -95,18 +94,45 @@ function holderOf([, timeLeft, record, now]: Sighting): LockHolder {
 
 async function* keysOf({ channel }: Voter, start: string): AsyncGenerator<string[], void> {
   const { prefix } = channel.server;
-  const pattern = new Layout(prefix + start, false).pattern('');
+  const pattern = `${escapeGlob(prefix + start)}*`;
   const step = (cursor: string) => channel.send(({ client }) => scanStep(client, cursor, pattern));
   for await (const names of scan(step, pattern))
     yield names.map((name) => name.slice(prefix.length));
 }
 
 async function findingsOn({ template, prefix, address }: Server, setup: Setup): Promise<Finding[]> {
-  const settings = readSettings({ prefix, restartGrace: setup.restartGrace }, {});
-  const layout = new Layout(prefix, false);
-  const findings = await diagnose(template, { ...setup, ...settings, layout });
+  const own = {
+    ...setup,
+    prefix,
+    shardKeys: [prefix],
+    channel: prefix,
+    scriptCommands: [],
+    replicas: 0,
+    replicaLossDelay: 0,
+  };
+  const findings = await examineServers(template, own, async (server) => [
+    ...(await clientFindings(server, own)),
+    ...(await permanentKeys(server.client, prefix)),
+  ]);
   // A server's own replicas play no part in a quorum.
   return findings
     .filter(({ message }) => !/\breplicas\b/.test(message))
     .map((finding) => ({ ...finding, message: `${address}: ${finding.message}` }));
+}
+
+/** They are someone else's data, so there is no fix that deletes them. */
+async function permanentKeys(client: RawClient, prefix: string): Promise<Finding[]> {
+  // Without a prefix, every key of the app would be listed.
+  if (!prefix) return [];
+  const found = new Set<string>();
+  for await (const page of scan((...step) => scanStep(client, ...step), `${escapeGlob(prefix)}*`)) {
+    const timesLeft = await Promise.all(page.map((name) => client.pttl(name)));
+    for (const [index, name] of page.entries()) if (timesLeft[index] === -1) found.add(name);
+  }
+  if (found.size === 0) return [];
+  const examples = [...found].slice(0, 5).map((name) => JSON.stringify(name));
+  const message = `Keys with no expiry block their locks (${found.size}): ${examples.join(', ')}`;
+  return [
+    { severity: 'error', message, remedy: 'Give the store a prefix of its own, or delete them' },
+  ];
 }

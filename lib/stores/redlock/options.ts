@@ -2,7 +2,7 @@ import type { Redis } from 'ioredis';
 import { LockUsageError } from '../../core/errors.js';
 import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
-import { isCluster, readTarget } from '../redis/target.js';
+import { isCluster, readTarget } from '../redis-client/target.js';
 import type { StoreContext, StoreOptions } from '../../contract/store.js';
 
 export interface RedlockStoreOptions extends StoreOptions {
@@ -46,7 +46,7 @@ export function readSettings(targets: readonly (string | Redis)[], options: Redl
 
 function readServer(target: string | Redis, prefix: string): Server {
   if (!target) throw new LockUsageError('Each server of redlockStore must be a URL or a client');
-  const { template, keyPrefix, urlOptions } = readTarget(target);
+  const { template, keyPrefix, urlOptions } = readTarget<RedlockStoreOptions>(target, OPTION_NAMES);
   if (isCluster(template) || template.options.sentinels) {
     throw new LockUsageError(
       'redlockStore needs single servers; use redisStore for a replicated one',

@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import { Batcher } from '../kit/batcher.js';
+import { defineScript } from '../redis-client/script.js';
 import type { Manner } from './ballot.js';
 import type { Channel } from './channel.js';
 import { lua } from './lua.generated.js';
@@ -16,8 +16,7 @@ interface Request {
   readonly at: number;
 }
 
-const source = lua.votes.replace('--#include operations', () => lua.operations);
-const VOTES = { source, sha: createHash('sha1').update(source).digest('hex') };
+const VOTES = defineScript(lua.votes, lua);
 
 /** Carries the requests of one tick to one server in one script call. */
 export class Requests {
@@ -43,10 +42,10 @@ export class Requests {
 
   private send(batch: Request[]): Promise<unknown[]> {
     const { channel, sender } = this;
-    return channel.send((link, resent) => {
+    return channel.send((connection, resent) => {
       const requests = batch.map((request) => this.encode(request, resent));
       const json = JSON.stringify([[...sender, channel.graceEnd], ...requests]);
-      const votes = link.run(VOTES, channel.server.prefix, [json]);
+      const votes = connection.run(VOTES, [channel.server.prefix], [json]);
       return votes as Promise<unknown[]>;
     }, batch.at(-1)!.at);
   }

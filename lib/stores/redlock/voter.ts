@@ -1,4 +1,4 @@
-import { redacted } from '../redis/faults.js';
+import { redacted } from '../redis-client/errors.js';
 import type { Ballot, Vote } from './ballot.js';
 import type { Channel } from './channel.js';
 import type { Setup } from './options.js';

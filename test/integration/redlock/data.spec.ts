@@ -109,8 +109,7 @@ it("leaves other people's data alone, and has doctor report what never expires",
   const findings = await locks.diagnose();
   expect(findings[0]).toMatchObject({ severity: 'ok', message: expect.stringMatching(/^3 of 3/) });
   expect(findings.filter(({ severity }) => severity !== 'ok')).toHaveLength(3);
-  for (const { fix } of findings) await fix?.();
-  await locks.withLock(['text', 'hash'], () => {});
+  expect(findings.filter(({ fix }) => fix)).toEqual([]);
 });
 
 it('works when scripts are flushed before each operation', async () => {

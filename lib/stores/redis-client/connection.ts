@@ -1,11 +1,11 @@
 import { Command, Redis } from 'ioredis';
-import { isLasting, isScriptMissing } from './faults.js';
-import type { Script } from './scripts.js';
+import { isLasting, isScriptMissing } from './errors.js';
+import type { Script } from './script.js';
 
-/** What a link's owner does with it. A rejection drops the connection, and a new one is opened. */
-export interface LinkDuties {
+/** What a connection's owner does with it. A rejection drops the connection, and a new one is opened. */
+export interface ConnectionHooks {
   /** Runs on each new connection, before it counts as ready. */
-  greet(): Promise<void>;
+  handshake(): Promise<void>;
   /** Runs twice a second. Its traffic also exposes a connection that died in silence. */
   probe(): Promise<void>;
   changed(): void;
@@ -15,10 +15,10 @@ const TICK = 100;
 const TICKS_PER_PROBE = 5;
 
 /** How many ms of silence end a connection. Half the timeout leaves time to send again. */
-export const patienceFor = (timeout: number): number => Math.max(500, timeout / 2);
+export const idleTimeoutFor = (timeout: number): number => Math.max(500, timeout / 2);
 
 /** ioredis must neither queue, resend nor reconnect: we have to know which socket a command took. */
-export const bareSettings = (patience: number) =>
+export const bareSettings = (idleTimeout: number) =>
   ({
     lazyConnect: true,
     enableOfflineQueue: false,
@@ -30,7 +30,7 @@ export const bareSettings = (patience: number) =>
     reconnectOnError: null,
     commandTimeout: undefined,
     socketTimeout: undefined,
-    connectTimeout: 2 * patience,
+    connectTimeout: 2 * idleTimeout,
     disconnectTimeout: 0,
     noDelay: true,
     keyPrefix: '',
@@ -42,7 +42,7 @@ export const bareSettings = (patience: number) =>
     failoverDetector: true,
     sentinelRetryStrategy: () => null,
     sentinelReconnectStrategy: () => 1000,
-    sentinelCommandTimeout: patience / 2,
+    sentinelCommandTimeout: idleTimeout / 2,
     // Only ioredis 6 knows these.
     protocol: 2,
     replyMapping: 'legacy',
@@ -60,7 +60,7 @@ export function onError(client: Redis, listener: (error: Error) => void = ignore
 }
 
 /** Keeps one connection open, and replaces it promptly when it breaks or falls silent. */
-export class Link {
+export class Connection {
   readonly client: Redis;
   state: 'opening' | 'ready' | 'down' | 'closed' = 'down';
   /** Why the last connection ended. */
@@ -79,10 +79,10 @@ export class Link {
 
   constructor(
     template: Redis,
-    private readonly patience: number,
-    private readonly duties: LinkDuties,
+    private readonly idleTimeout: number,
+    private readonly hooks: ConnectionHooks,
   ) {
-    this.client = new Redis({ ...template.options, ...bareSettings(patience) });
+    this.client = new Redis({ ...template.options, ...bareSettings(idleTimeout) });
     onError(this.client, (error) => this.drop(error));
     this.client.on('end', () => {
       if (this.client.status !== 'end') return;
@@ -93,12 +93,12 @@ export class Link {
   }
 
   /** Sends the script's text only when this connection has not sent it yet. */
-  run(script: Script, key: string, args: string[]): Promise<unknown> {
+  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
     const known = this.scripts.has(script);
     if (!known) this.scripts.add(script);
     const command = new Command(known ? 'evalsha' : 'eval', [], { replyEncoding: 'utf8' });
     // Given to the constructor, they would be flattened, at a tenth of the store's whole cost.
-    command.args = [known ? script.sha : script.source, '1', key].concat(args);
+    command.args = [known ? script.sha : script.source, `${keys.length}`].concat(keys, args);
     return this.client.sendCommand(command) as Promise<unknown>;
   }
 
@@ -115,7 +115,7 @@ export class Link {
     this.fault = fault;
     this.life++;
     this.hangUp();
-    this.duties.changed();
+    this.hooks.changed();
   }
 
   close(): void {
@@ -134,14 +134,14 @@ export class Link {
     this.scripts.clear();
     try {
       await this.client.connect();
-      await this.duties.greet();
+      await this.hooks.handshake();
     } catch (error) {
       if (life === this.life) this.drop(error);
     }
     if (life !== this.life) return;
     this.state = 'ready';
     this.fault = undefined;
-    this.duties.changed();
+    this.hooks.changed();
   }
 
   /** With no live socket, ioredis would add a listener to the dead one on every attempt. */
@@ -172,7 +172,7 @@ export class Link {
     const isSilent = bytesRead === this.bytesRead && (connecting || commandQueue.length > 0);
     this.bytesRead = bytesRead;
     this.silentTicks = isSilent ? this.silentTicks + 1 : 0;
-    const limit = connecting ? 4 * this.patience : this.patience;
+    const limit = connecting ? 4 * this.idleTimeout : this.idleTimeout;
     if (this.silentTicks * TICK >= limit) this.drop(new Error(`Redis was silent for ${limit} ms`));
   }
 
@@ -181,7 +181,7 @@ export class Link {
     const { life } = this;
     this.probing = true;
     try {
-      await this.duties.probe();
+      await this.hooks.probe();
     } catch (error) {
       if (life === this.life) this.drop(error);
     }

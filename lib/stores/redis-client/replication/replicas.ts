@@ -1,7 +1,7 @@
-import type { Link } from './link.js';
-import { countReplicas } from './server-info.js';
-import type { Info } from './server-info.js';
-import type { Witness } from './witnesses.js';
+import type { Connection } from '../connection.js';
+import { countReplicas } from '../server-info.js';
+import type { Info } from '../server-info.js';
+import type { PrimaryVerifier } from './primary-verifiers.js';
 
 /** WAIT blocks the connection, so it runs in slices that let releases and probes through. */
 const WAIT_SLICE = 200;
@@ -17,16 +17,16 @@ export class Replicas {
   private nextWait?: Promise<number>;
 
   constructor(
-    private readonly link: Link,
+    private readonly connection: Connection,
     private readonly pinned: number | undefined,
-    private readonly witness: Witness,
+    private readonly verifier: PrimaryVerifier,
   ) {
     this.required = pinned ?? 0;
   }
 
   /**
    * A primary that lost a replica may be the isolated side of a failover, so the count goes down
-   * only when the witness confirms it.
+   * only when the verifier confirms it.
    */
   async review(info: Info, server: string): Promise<void> {
     if (this.pinned !== undefined) return;
@@ -35,7 +35,7 @@ export class Replicas {
     const expected = Math.max(firstLook ? 0 : this.expected, present);
     const wasConfirmed = !firstLook && !this.lacking;
     const sighting = { present, expected, server, firstLook, wasConfirmed, info };
-    const confirmed = await this.witness(this.link.client, sighting);
+    const confirmed = await this.verifier(this.connection.client, sighting);
     this.server = server;
     this.lacking = !confirmed;
     this.expected = confirmed ? present : expected;
@@ -59,7 +59,7 @@ export class Replicas {
     return (this.nextWait ??= new Promise((resolve) => {
       process.nextTick(() => {
         this.nextWait = undefined;
-        resolve(this.link.client.wait(this.required, WAIT_SLICE));
+        resolve(this.connection.client.wait(this.required, WAIT_SLICE));
       });
     }));
   }

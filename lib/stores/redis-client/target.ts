@@ -1,10 +1,12 @@
 import { Redis } from 'ioredis';
 import type { Cluster, RedisOptions } from 'ioredis';
 import { LockUsageError } from '../../core/errors.js';
-import type { RedisStoreOptions } from './options.js';
 import { readUrl } from './url.js';
 
 export type RedisTarget = string | RedisOptions | Redis | Cluster;
+
+/** An ioredis client of one server. */
+export type RawClient = Redis;
 
 /** A client that is never used itself: connections are made by duplicating it. */
 export type Template = Redis | Cluster;
@@ -13,13 +15,20 @@ export const isCluster = (template: Template): template is Cluster => template.i
 
 const isClient = (target: object): target is Template => 'duplicate' in target;
 
-export function readTarget(target: RedisTarget) {
-  const { template, urlOptions } = templateOf(target);
+export function readTarget<Options extends object>(
+  target: RedisTarget,
+  optionNames: readonly (keyof Options & string)[],
+) {
+  const { template, urlOptions } = templateOf<Options>(target, optionNames);
   return { template, urlOptions, keyPrefix: String(template.options.keyPrefix ?? '') };
 }
 
-function templateOf(target: RedisTarget): { template: Template; urlOptions: RedisStoreOptions } {
-  if (typeof target === 'string' && target.trim()) return readUrl(target.trim());
+function templateOf<Options extends object>(
+  target: RedisTarget,
+  optionNames: readonly (keyof Options & string)[],
+): { template: Template; urlOptions: Partial<Options> } {
+  if (typeof target === 'string' && target.trim())
+    return readUrl<Options>(target.trim(), optionNames);
   if (typeof target !== 'object' || target === null || Array.isArray(target)) {
     throw new LockUsageError(
       'redisStore needs a URL such as redis://localhost:6379, ioredis options, or an ioredis client',

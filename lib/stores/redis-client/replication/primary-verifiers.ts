@@ -1,9 +1,9 @@
 import { Redis } from 'ioredis';
-import { bareSettings, onError, patienceFor } from './link.js';
-import { lua } from './lua.generated.js';
-import type { Setup } from './options.js';
-import { wasPromoted } from './server-info.js';
-import type { Info } from './server-info.js';
+import { bareSettings, onError, idleTimeoutFor } from '../connection.js';
+import { lua } from '../lua.generated.js';
+import type { ClientSetup } from '../setup.js';
+import { wasPromoted } from '../server-info.js';
+import type { Info } from '../server-info.js';
 
 /** What a primary says of itself. */
 export interface Sighting {
@@ -11,7 +11,7 @@ export interface Sighting {
   /** The start of its run id. */
   readonly server: string;
   readonly firstLook: boolean;
-  /** Whether the witness vouched for this server last time. */
+  /** Whether the verifier vouched for this server last time. */
   readonly wasConfirmed: boolean;
   /** Counts of replicas. */
   readonly present: number;
@@ -19,20 +19,20 @@ export interface Sighting {
 }
 
 /** Resolves whether the primary may go on with the replicas that it has now. */
-export type Witness = (primary: Redis, sighting: Sighting) => Promise<boolean>;
+export type PrimaryVerifier = (primary: Redis, sighting: Sighting) => Promise<boolean>;
 
 /** There is nothing new to ask about. Having no replica at all stays in doubt. */
 const isAsBefore = ({ wasConfirmed, present, expected }: Sighting): boolean =>
   wasConfirmed && present > 0 && present >= expected;
 
 /** With no one to ask, a loss is accepted after a delay. */
-export function delayWitness({ layout, replicaLossDelay }: Setup): Witness {
+export function delayVerifier({ prefix, replicaLossDelay }: ClientSetup): PrimaryVerifier {
   return async (primary, { info, server, firstLook, present, expected }) => {
     // A primary starts a backlog for its first replica, or brings one along when it is promoted.
     if (info.repl_backlog_active !== '1' && expected === 0) return true;
     const lostUnseen = firstLook && !wasPromoted(info);
     const assumed = Math.max(expected, lostUnseen ? 1 : 0);
-    const key = `${layout.prefix}~replicas`;
+    const key = `${prefix}~replicas`;
     const needed = await primary.eval(
       lua.replicas,
       1,
@@ -55,7 +55,7 @@ async function clusterAsSeenBy(node: Redis) {
 }
 
 /** A majority of the primaries must vouch for this one, or have given its missing replicas up. */
-export function clusterWitness(primaries: () => Redis[]): Witness {
+export function clusterVerifier(primaries: () => Redis[]): PrimaryVerifier {
   return async (primary, sighting) => {
     if (isAsBefore(sighting)) return true;
     const nodes = await clusterAsSeenBy(primary);
@@ -74,21 +74,21 @@ export function clusterWitness(primaries: () => Redis[]): Witness {
 }
 
 /** No sentinel may object, and unless all known replicas are present, half must have a quorum. */
-export function sentinelWitness({ options }: Redis, { timeout }: Setup): Witness {
-  const patience = patienceFor(timeout);
+export function sentinelVerifier({ options }: Redis, { timeout }: ClientSetup): PrimaryVerifier {
+  const idleTimeout = idleTimeoutFor(timeout);
   const name = options.name ?? '';
   const sentinels = options.sentinels ?? [];
 
   async function verdictOf(address: (typeof sentinels)[number], { server, present }: Sighting) {
     const sentinel = new Redis({
-      ...bareSettings(patience),
+      ...bareSettings(idleTimeout),
       port: 26379,
       ...address,
       username: options.sentinelUsername,
       password: options.sentinelPassword,
       tls: options.sentinelTLS,
-      connectTimeout: patience / 2,
-      commandTimeout: patience / 2,
+      connectTimeout: idleTimeout / 2,
+      commandTimeout: idleTimeout / 2,
     });
     onError(sentinel);
     try {

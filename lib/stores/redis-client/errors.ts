@@ -1,5 +1,5 @@
 /** A fault of set-up, which no amount of retrying mends. */
-export class SetupFault extends Error {}
+export class SetupError extends Error {}
 
 const hasCode = (codes: RegExp) => (error: unknown) => codes.test((error as Error).message);
 
@@ -15,7 +15,7 @@ export const wasTurnedAway = hasCode(
 const isUnauthorized = hasCode(/^(WRONGPASS|NOAUTH|NOPERM|ERR invalid password|ERR DB index)/);
 
 export const isLasting = (error: unknown): boolean =>
-  error instanceof SetupFault || isUnauthorized(error);
+  error instanceof SetupError || isUnauthorized(error);
 
 /** The server's own answer, as opposed to a broken connection. */
 export const isReply = (error: unknown): boolean => (error as Error).name === 'ReplyError';

@@ -28,20 +28,11 @@ export function leastUptime(info: Info): number {
   return Math.max(0, (Number(info.uptime_in_seconds ?? 0) - 1) * 1000 + intoSecond);
 }
 
-/** Every command that the scripts run, with `?` for a key that does not exist and `x` to stop a write. */
-const SCRIPT_COMMANDS = [
-  ...['time', 'get ?', 'mget ?', 'set ? 0 x', 'del ?', 'unlink ?', 'type ?', 'strlen ?'],
-  ...['pttl ?', 'pexpire ? 0', 'pexpireat ? 0'],
-  ...['hget ? 0', 'hset ? 0 0 x', 'hdel ? 0', 'hincrby ? 0 x', 'hscan ? 0'],
-  ...['zadd ? x 0', 'zrem ? 0', 'zscore ? 0', 'zcard ?'],
-  ...['zcount ? 0 0', 'zrange ? 0 0', 'zrangebyscore ? 0 0'],
-];
-
 /** A script that is denied a command stops halfway, so rights are checked before any runs. */
 export async function deniedCommands(
   client: Redis,
   name: string,
-  commands = SCRIPT_COMMANDS,
+  commands: readonly string[],
 ): Promise<string[]> {
   return (await client.eval(lua.rights, 0, name, ...commands)) as string[];
 }

@@ -1,18 +1,18 @@
-import { isDemoted, isLasting, isReply, isScriptMissing } from './faults.js';
-import { redacted, wasTurnedAway } from './faults.js';
-import type { Primary, Visit } from './primary.js';
-import type { Topology } from './topology.js';
+import { isDemoted, isLasting, isReply, isScriptMissing } from './errors.js';
+import { redacted, wasTurnedAway } from './errors.js';
+import type { Primary, ServerIncarnation } from './primary.js';
+import type { Topology } from './topology/topology.js';
 
 /** Where commands go for as long as nothing fails. */
 export interface Route {
   readonly primary: Primary;
-  readonly visit: Visit;
+  readonly incarnation: ServerIncarnation;
   /** Grows whenever a socket is left with unanswered commands, so that the server can refuse them. */
   readonly epoch: number;
 }
 
 export interface Job<Result> {
-  /** After this `performance.now()` it is not sent again. */
+  /** From `RedisClient.deadline`. After it the job is not sent again. */
   readonly deadline: number;
   /** Must be idempotent, and must write its commands before it first awaits. */
   run(route: Route): Promise<Result>;
@@ -30,24 +30,24 @@ interface Entry {
 const RETRY_INTERVAL = 20;
 
 /**
- * Carries the jobs for one base to its primary, in order. After a fault, all that have not settled
+ * Carries the jobs for one shardKey to its primary, in order. After a fault, all that have not settled
  * are sent again from the oldest, so an acquire is never replayed after its release.
  */
-export class Lane {
+export class ReplayQueue {
   private entries: Entry[] = [];
   private route?: Route;
   private epoch = 0;
   /** The connection that has been sent commands which it may not have run yet. */
-  private owing?: Visit;
+  private owing?: ServerIncarnation;
   private fault?: unknown;
   private timer?: NodeJS.Timeout;
   private closed = false;
 
   /** @param arrived Called before the first job on each route. */
   constructor(
-    readonly base: string,
+    readonly shardKey: string,
     private readonly topology: Topology,
-    private readonly arrived: (visit: Visit) => void,
+    private readonly arrived: (incarnation: ServerIncarnation) => void,
   ) {}
 
   send<Result>(job: Job<Result>): Promise<Result> {
@@ -61,18 +61,18 @@ export class Lane {
 
   /** Follows the topology. */
   review(): void {
-    const primary = this.topology.primaryFor(this.base);
-    const visit = this.closed ? undefined : primary?.visit;
-    if (visit && visit === this.route?.visit) return;
-    if (this.owing && this.owing !== visit) {
+    const primary = this.topology.primaryFor(this.shardKey);
+    const incarnation = this.closed ? undefined : primary?.incarnation;
+    if (incarnation && incarnation === this.route?.incarnation) return;
+    if (this.owing && this.owing !== incarnation) {
       this.epoch++;
       this.owing = undefined;
     }
     this.route = undefined;
-    if (!primary || !visit) return this.wait();
+    if (!primary || !incarnation) return this.wait();
 
-    const route = (this.route = { primary, visit, epoch: this.epoch });
-    this.arrived(visit);
+    const route = (this.route = { primary, incarnation, epoch: this.epoch });
+    this.arrived(incarnation);
     for (const entry of this.entries) this.transmit(entry, route);
   }
 
@@ -84,7 +84,7 @@ export class Lane {
 
   private transmit(entry: Entry, route: Route): void {
     entry.outcome = undefined;
-    this.owing = route.visit;
+    this.owing = route.incarnation;
     entry.job.run(route).then(
       (result) => route === this.route && this.settle(entry, { result }),
       (error: unknown) => this.recover(entry, route, error),
@@ -92,16 +92,16 @@ export class Lane {
   }
 
   private recover(entry: Entry, route: Route, error: unknown): void {
-    const { link } = route.primary;
-    link.note(error);
+    const { connection } = route.primary;
+    connection.note(error);
     if (wasTurnedAway(error)) entry.job.turnedAway?.();
     if (route !== this.route) return;
-    if (!isReply(error) || isDemoted(error)) return link.drop(error);
+    if (!isReply(error) || isDemoted(error)) return connection.drop(error);
     if (!wasTurnedAway(error)) return this.settle(entry, { error });
     this.fault = error;
     this.route = undefined;
     if (isScriptMissing(error)) return this.review();
-    this.topology.doubt();
+    this.topology.markStale();
     this.wait();
   }
 
@@ -117,14 +117,17 @@ export class Lane {
 
   /** With no route: fails the jobs that have no hope, and has the others tried again soon. */
   private wait(): void {
-    const primary = this.topology.primaryFor(this.base);
+    const primary = this.topology.primaryFor(this.shardKey);
     const fault = this.closed
       ? new Error('The Redis store is closed')
-      : (primary?.link.fault ?? this.topology.fault ?? this.fault ?? new Error('Still connecting'));
+      : (primary?.connection.fault ??
+        this.topology.fault ??
+        this.fault ??
+        new Error('Still connecting'));
     const now = this.closed || isLasting(fault) ? Infinity : performance.now();
     for (const { job, reject } of this.entries) if (job.deadline <= now) reject(redacted(fault));
     this.entries = this.entries.filter(({ job }) => job.deadline > now);
-    if (this.entries.length === 0 && !primary?.visit) return;
+    if (this.entries.length === 0 && !primary?.incarnation) return;
     if (this.closed) return;
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
@@ -132,6 +135,3 @@ export class Lane {
     }, RETRY_INTERVAL);
   }
 }
-
-/** A little before the engine gives up, so that its error can name the cause. */
-export const deadlineFor = (timeout: number): number => performance.now() + 0.9 * timeout;

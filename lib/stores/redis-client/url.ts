@@ -3,8 +3,6 @@ import { Cluster, Redis } from 'ioredis';
 import { LockUsageError } from '../../core/errors.js';
 import { checkOptionNames, oneOf, wholeNumber } from '../../core/validation.js';
 import { storeOptionsFromQuery } from '../kit/url-options.js';
-import { OPTION_NAMES } from './options.js';
-import type { RedisStoreOptions } from './options.js';
 
 const TEXT_PARAMETERS = [
   ...['username', 'password', 'sentinelUsername', 'sentinelPassword'],
@@ -18,20 +16,19 @@ type ClientOptions = ReturnType<typeof clientOptions>;
 const malformed = () =>
   new LockUsageError('The Redis URL is malformed; percent-encode special characters in it');
 
-export function readUrl(url: string) {
+export function readUrl<Options extends object>(
+  url: string,
+  optionNames: readonly (keyof Options & string)[],
+) {
   const [, scheme = 'redis', address = '', search = ''] = /^(?:([\w+]+):\/\/)?([^?]*)(.*)/s.exec(
     url,
   )!;
   // What follows a bare "?" in a password must not be quoted as an unknown parameter.
   if (search.includes('@')) throw malformed();
   const query = Object.fromEntries(new URLSearchParams(search));
-  checkOptionNames('a Redis URL', query, [
-    ...OPTION_NAMES,
-    ...TEXT_PARAMETERS,
-    ...VALUE_PARAMETERS,
-  ]);
+  checkOptionNames('a Redis URL', query, [...optionNames, ...TEXT_PARAMETERS, ...VALUE_PARAMETERS]);
   const options = clientOptions(query);
-  const urlOptions = storeOptionsFromQuery<RedisStoreOptions>(query, OPTION_NAMES);
+  const urlOptions = storeOptionsFromQuery<Options>(query, optionNames);
   try {
     return { template: templateFor(scheme.toLowerCase(), address, options), urlOptions };
   } catch (error) {
