@@ -1,5 +1,6 @@
 import { LockUsageError } from '../../core/errors.js';
 import { keyText } from '../../core/keys.js';
+import { isGenerated } from './parameters.js';
 import type { Path } from './parameters.js';
 
 export type Render = (args: readonly unknown[]) => string;
@@ -42,8 +43,7 @@ function compilePlaceholder(
   fail: (problem: string) => never,
 ): Render {
   const [head = '', ...fields] = placeholder.replace(/\[(\d+)\]/g, '.$1').split('.');
-  const start = /^\d+$/.test(head) ? [head] : site.parameters().get(head);
-  if (!start) fail(`names no parameter in {${placeholder}}. ${adviceOn(site.parameters())}`);
+  const start = /^\d+$/.test(head) ? [head] : findParameter(head, site.parameters(), fail);
   if (fields.includes('')) fail(`has an empty step in {${placeholder}}`);
 
   const [position, ...steps] = [...start, ...fields];
@@ -56,8 +56,44 @@ function compilePlaceholder(
   };
 }
 
-function adviceOn(parameters: ReadonlyMap<string, Path>): string {
-  const listed = Array.from(parameters, ([name, path]) => `${name} = {${path.join('.')}}`);
-  const known = listed.length > 0 ? `The parameters are ${listed.join(', ')}` : 'It shows none';
-  return `${known}. Minifiers rename parameters; a position such as {0} or {0.id} always works`;
+/** The path of the parameter that the source calls `name`, whatever a bundler calls it. */
+function findParameter(
+  name: string,
+  parameters: ReadonlyMap<string, Path>,
+  fail: (problem: string) => never,
+): Path {
+  const names = [...parameters.keys()];
+  const renamed = names.filter((other) => mayBeRenamed(name, other));
+  const exact = parameters.get(name);
+  // esbuild turns `(user, user2)` into `(user2, user22)`, where `user2` is the wrong parameter.
+  const mayBeShifted = /[2-9]$/.test(name) && renamed.includes(`${name}2`);
+  if (exact && !mayBeShifted) return exact;
+
+  const candidates = exact ? [name, `${name}2`] : renamed;
+  const paths = new Map(candidates.map((one) => [String(parameters.get(one)), one]));
+  if (paths.size === 1) return parameters.get(candidates[0]!)!;
+
+  const list = (shown: string[]) =>
+    shown.map((one) => `${one} = {${parameters.get(one)!.join('.')}}`);
+  const remedy = 'A position such as {0} or {0.id} always works';
+  if (paths.size > 1) {
+    fail(
+      `is ambiguous in {${name}}. A bundler renames a parameter by adding a number, ` +
+        `so it may be ${list(candidates).join(' or ')}. ${remedy}`,
+    );
+  }
+  const own = names.filter((one) => !isGenerated(one));
+  const cause =
+    own.length === 0
+      ? 'The compiled method shows none, as when another function has wrapped it'
+      : `The compiled method has ${list(own).join(', ')}`;
+  const minified = own.length > 0 && own.every((one) => one.length <= 2 && one !== 'id');
+  fail(
+    `names no parameter in {${name}}. ${cause}${minified ? ', as if from a minifier' : ''}. ${remedy}`,
+  );
+}
+
+/** Where a parameter hides an outer `order`, esbuild writes `order2`, swc `order1`, Rollup `order$1`. */
+function mayBeRenamed(name: string, compiled: string): boolean {
+  return name !== '' && compiled.startsWith(name) && /^\$?\d+$/.test(compiled.slice(name.length));
 }
