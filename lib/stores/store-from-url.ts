@@ -1,24 +1,33 @@
-import { ConnectionString } from 'connection-string';
+import type { LockStore, StoreOptions } from '../contract/store.js';
 import { LockUsageError } from '../core/errors.js';
+import { COMMON_OPTIONS } from './kit/options.js';
+import { readStoreUrl, schemeOf } from './kit/url.js';
 import { memoryStore } from './memory/index.js';
-import type { LockStore } from '../contract/store.js';
 
-/** Makes a store from its URL, given as typed and as parsed. */
-export type StoreUrlReader = (url: string, parts: ConnectionString) => LockStore;
+type StoreFactory = (url: string) => LockStore | Promise<LockStore>;
 
-const redis = () => import('./redis/from-url.js');
-const postgres = () => import('./sql/postgres/from-url.js');
-const mysql = () => import('./sql/mysql/from-url.js');
+const memory: StoreFactory = (url) => {
+  const syntax = { owner: 'memoryStore', schemes: ['memory'], options: COMMON_OPTIONS };
+  return memoryStore(readStoreUrl<StoreOptions>(url, syntax).options);
+};
 
 // Loaded on demand, so that only the driver in use has to be installed.
-const readers = new Map<string, () => Promise<{ fromUrl: StoreUrlReader }>>([
-  ['memory', () => Promise.resolve({ fromUrl: () => memoryStore() })],
+const redis: StoreFactory = async (url) => (await import('./redis/index.js')).redisStore(url);
+const redlock: StoreFactory = async (url) => (await import('./redlock/from-url.js')).fromUrl(url);
+const zookeeper: StoreFactory = async (url) =>
+  (await import('./zookeeper/from-url.js')).fromUrl(url);
+const postgres: StoreFactory = async (url) =>
+  (await import('./sql/postgres/index.js')).postgresStore(url);
+const mysql: StoreFactory = async (url) => (await import('./sql/mysql/index.js')).mysqlStore(url);
+
+const FACTORIES = new Map([
+  ['memory', memory],
   ['redis', redis],
   ['rediss', redis],
   ['redis+sentinel', redis],
   ['redis+cluster', redis],
-  ['redlock', () => import('./redlock/from-url.js')],
-  ['zookeeper', () => import('./zookeeper/from-url.js')],
+  ['redlock', redlock],
+  ['zookeeper', zookeeper],
   ['postgres', postgres],
   ['postgresql', postgres],
   ['mysql', mysql],
@@ -27,20 +36,8 @@ const readers = new Map<string, () => Promise<{ fromUrl: StoreUrlReader }>>([
 
 /** The store that a URL such as `redis://localhost:6379?prefix=shop:` describes. */
 export async function storeFromUrl(url: string): Promise<LockStore> {
-  const parts = parse(url);
-  const load = readers.get(parts.protocol?.toLowerCase() ?? '');
-  if (!load) {
-    const schemes = [...readers.keys()].map((scheme) => `${scheme}://`).join(', ');
-    throw new LockUsageError(`A store URL must start with one of ${schemes}`);
-  }
-  return (await load()).fromUrl(url.trim(), parts);
-}
-
-function parse(url: string): ConnectionString {
-  try {
-    return new ConnectionString(url);
-  } catch {
-    // The parser's message may quote a part of the password.
-    throw new LockUsageError('The store URL is malformed; percent-encode special characters in it');
-  }
+  const create = FACTORIES.get(schemeOf(url) ?? '');
+  if (create) return create(url.trim());
+  const schemes = [...FACTORIES.keys()].map((scheme) => `${scheme}://`).join(', ');
+  throw new LockUsageError(`A store URL must start with one of ${schemes}`);
 }

@@ -1,12 +1,11 @@
 import { LockUsageError } from '../../core/errors.js';
-import type { StoreUrlReader } from '../store-from-url.js';
 import { storeOptionsFromQuery } from '../kit/url-options.js';
 import { redlockStore } from './index.js';
 import { OPTION_NAMES } from './options.js';
 import type { RedlockStoreOptions } from './options.js';
 
 /** Everything but the hosts and the store's options goes to each server's URL as it was typed. */
-export const fromUrl: StoreUrlReader = (url) => {
+export const fromUrl = (url: string) => {
   const [, credentials = '', hosts = '', db, search] = /\/\/([^/?]*@)?([^/?]*)([^?]*)(.*)/s.exec(
     url,
   )!;

@@ -1,8 +1,8 @@
 import { LockUsageError } from '../../core/errors.js';
-import { checkOptionNames, duration, invalid } from '../../core/validation.js';
-import { oneOf, wholeNumber } from '../../core/validation.js';
+import { duration, invalid, oneOf, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
 import type { StoreOptions } from '../../contract/store.js';
+import { COMMON_OPTIONS, mergeOptions, readCommonOptions } from '../kit/options.js';
 import type { Dialect } from './dialect.js';
 import { LONGEST_PREFIX, tablesOf } from './layout.js';
 import type { TableOptions, Tables } from './layout.js';
@@ -27,8 +27,7 @@ export interface Settings extends Required<Omit<SqlStoreOptions, 'table' | 'clea
 }
 
 export const OPTION_NAMES = [
-  'prefix',
-  'tokenOffset',
+  ...COMMON_OPTIONS,
   'table',
   'strategy',
   'createTables',
@@ -36,16 +35,16 @@ export const OPTION_NAMES = [
   'poolSize',
 ] as const;
 
-/** @param givenPoolSize The size of the user's own pool, if the store runs on one. */
+/** @param target The options in the store's URL, or else the size of the user's own pool. */
 export function readSettings(
   dialect: Dialect,
-  options: SqlStoreOptions,
-  givenPoolSize?: number,
+  inCode: SqlStoreOptions,
+  target: { options?: SqlStoreOptions; givenPoolSize?: number },
 ): Settings {
-  checkOptionNames(`${dialect.kind}Store`, options, OPTION_NAMES);
-  const { prefix = 'lock:' } = options;
-  const isText = typeof prefix === 'string' && prefix.isWellFormed();
-  if (!isText || Buffer.byteLength(prefix) > LONGEST_PREFIX) {
+  const { givenPoolSize } = target;
+  const options = mergeOptions(`${dialect.kind}Store`, OPTION_NAMES, inCode, target.options);
+  const { prefix, tokenOffset } = readCommonOptions(options);
+  if (Buffer.byteLength(prefix) > LONGEST_PREFIX) {
     throw invalid('prefix', `text of up to ${LONGEST_PREFIX} bytes`, prefix);
   }
   if (givenPoolSize !== undefined && options.poolSize !== undefined) {
@@ -61,7 +60,7 @@ export function readSettings(
     poolSize,
     strategy,
     tables: tablesOf(dialect, options.table),
-    tokenOffset: wholeNumber('tokenOffset', options.tokenOffset ?? 0, 0),
+    tokenOffset,
     createTables: oneOf('createTables', options.createTables ?? true, [true, false]),
     cleanupAfter: duration('cleanupAfter', options.cleanupAfter ?? 10_000, { min: 100 }),
   };

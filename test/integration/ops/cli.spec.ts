@@ -180,7 +180,7 @@ describe('the CLI', () => {
   it.each([
     ['no store', () => ['list'], '--store <url> or LOCK_STORE_URL'],
     ['the memory store', () => ['list', '--store', 'memory://'], 'own process'],
-    ['a malformed URL', () => ['list', '--store', `redis://:${PASSWORD} @127.0.0.1`], 'malformed'],
+    ['a malformed URL', () => ['list', '--store', `redis://:${PASSWORD}@127.0.0.1:x`], 'malformed'],
     ['a URL for a command', () => [redis.url, 'list'], 'unknown command'],
     ['a misspelt option', () => ['list', `--stroe=${redis.url}`], "unknown option '--stroe'"],
     ['a password option', () => ['list', `-p${PASSWORD}`], "unknown option '-p'"],

@@ -1,7 +1,14 @@
 import { connect } from 'node:net';
 import type { Socket } from 'node:net';
 import mysql2 from 'mysql2';
-import type { ConnectionOptions, Pool, PoolConnection, ResultSetHeader, TypeCast } from 'mysql2';
+import type {
+  ConnectionOptions,
+  Pool,
+  PoolConnection,
+  PoolOptions,
+  ResultSetHeader,
+  TypeCast,
+} from 'mysql2';
 import type { Driver, Link, Result } from '../dialect.js';
 import { Sockets } from '../sockets.js';
 
@@ -19,11 +26,11 @@ export class MysqlDriver implements Driver {
   private readonly autocommits = new WeakMap<PoolConnection, boolean>();
 
   constructor(
-    private readonly target: string | Pool,
+    private readonly target: { config: PoolOptions } | { pool: Pool },
     size: number,
     timeout: number,
   ) {
-    this.pool = typeof target === 'string' ? this.createPool(target, size, timeout) : target;
+    this.pool = 'config' in target ? this.createPool(target.config, size, timeout) : target.pool;
   }
 
   async lend(): Promise<Link> {
@@ -34,18 +41,18 @@ export class MysqlDriver implements Driver {
   }
 
   async close(): Promise<void> {
-    if (this.pool === this.target) return;
+    if ('pool' in this.target) return;
     await this.sockets.closeAfter([new Promise((resolve) => this.pool.end(resolve))]);
   }
 
-  private createPool(uri: string, connectionLimit: number, connectTimeout: number): Pool {
+  private createPool(options: PoolOptions, connectionLimit: number, connectTimeout: number): Pool {
     const stream = ({ config }: { config: ConnectionOptions }) => {
       const { socketPath, host, port = 3306 } = config;
       const socket = socketPath ? connect(socketPath) : connect(port, host);
       return this.sockets.track(socket.setNoDelay().setKeepAlive(true));
     };
     return mysql2
-      .createPool({ uri, connectionLimit, connectTimeout, stream, trace: false })
+      .createPool({ ...options, connectionLimit, connectTimeout, stream, trace: false })
       .on('connection', (connection) => connection.query('SET autocommit = 1', () => undefined));
   }
 }

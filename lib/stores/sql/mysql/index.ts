@@ -7,9 +7,9 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { readUrl } from '../url.js';
 import { mysql } from './dialect.js';
 import { MysqlDriver } from './driver.js';
+import { readMysqlUrl } from './url.js';
 
 export type { SqlStoreOptions as MysqlStoreOptions, TableOptions };
 
@@ -23,18 +23,8 @@ export function mysqlStore(
   database: string | Pool | PromisePool,
   options: SqlStoreOptions = {},
 ): LockStore {
-  const [target, allOptions] =
-    typeof database === 'string'
-      ? readUrl(database, ['mysql', 'mariadb'], options)
-      : [corePool(database), options];
-  if (typeof target === 'string' && !URL.canParse(target)) {
-    throw new LockUsageError(
-      'The mysql:// URL is malformed; percent-encode special characters in it',
-    );
-  }
-  // A limit of 0 means none.
-  const size = typeof target === 'string' ? undefined : target.config.connectionLimit || Infinity;
-  const settings = readSettings(mysql, allOptions, size);
+  const target = typeof database === 'string' ? readMysqlUrl(database) : readPool(database);
+  const settings = readSettings(mysql, options, target);
   return sqlStore(
     mysql,
     settings,
@@ -47,8 +37,11 @@ export function mysqlDdl(options: TableOptions = {}): string[] {
   return ddlOf(mysql, options);
 }
 
-function corePool(given: Pool | PromisePool): Pool {
+function readPool(given: Pool | PromisePool) {
   const pool = ((given as PromisePool | undefined)?.pool ?? given) as Pool | undefined;
-  if (typeof pool?.getConnection === 'function' && pool.config) return pool;
+  if (typeof pool?.getConnection === 'function' && pool.config) {
+    // A limit of 0 means none.
+    return { pool, givenPoolSize: pool.config.connectionLimit || Infinity };
+  }
   throw new LockUsageError('mysqlStore takes a mysql:// URL or a Pool from "mysql2"');
 }

@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import pg from 'pg';
-import type { ClientConfig, Pool, PoolClient, QueryArrayResult } from 'pg';
+import type { ClientConfig, Pool, PoolClient, PoolConfig, QueryArrayResult } from 'pg';
 import type { CallListener, Driver, Link, Result } from '../dialect.js';
 import { Sockets } from '../sockets.js';
 import { CallReceiver } from './calls.js';
@@ -16,7 +16,7 @@ export class PostgresDriver implements Driver {
   private readonly calls: CallReceiver;
 
   constructor(
-    private readonly target: string | Pool,
+    private readonly target: { config: PoolConfig } | { pool: Pool },
     size: number,
     timeout: number,
   ) {
@@ -26,9 +26,9 @@ export class PostgresDriver implements Driver {
       keepAlive: true,
     };
     this.pool =
-      typeof target === 'string'
-        ? new pg.Pool({ connectionString: target, max: size, ...ours }).on('error', ignore)
-        : target;
+      'config' in target
+        ? new pg.Pool({ ...target.config, max: size, ...ours }).on('error', ignore)
+        : target.pool;
     this.calls = new CallReceiver(() => {
       // A pool hides its password from a spread.
       const { options } = this.pool;
@@ -45,7 +45,7 @@ export class PostgresDriver implements Driver {
   }
 
   close(): Promise<void> {
-    const isOurs = this.pool !== this.target;
+    const isOurs = 'config' in this.target;
     return this.sockets.closeAfter([this.calls.close(), isOurs ? this.pool.end() : undefined]);
   }
 }

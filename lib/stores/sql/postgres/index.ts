@@ -6,9 +6,9 @@ import type { TableOptions } from '../layout.js';
 import { readSettings } from '../settings.js';
 import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
-import { readUrl } from '../url.js';
 import { postgres } from './dialect.js';
 import { PostgresDriver } from './driver.js';
+import { readPostgresUrl } from './url.js';
 
 export type { SqlStoreOptions as PostgresStoreOptions, TableOptions };
 
@@ -18,14 +18,8 @@ export type { SqlStoreOptions as PostgresStoreOptions, TableOptions };
  * @param database A `postgres://` URL, or a `pg` pool, which is never closed or reconfigured.
  */
 export function postgresStore(database: string | Pool, options: SqlStoreOptions = {}): LockStore {
-  const isUrl = typeof database === 'string';
-  if (!isUrl && typeof database?.totalCount !== 'number') {
-    throw new LockUsageError('postgresStore takes a postgres:// URL or a Pool from "pg"');
-  }
-  const [target, allOptions] = isUrl
-    ? readUrl(database, ['postgres', 'postgresql'], options)
-    : [database, options];
-  const settings = readSettings(postgres, allOptions, isUrl ? undefined : database.options.max);
+  const target = typeof database === 'string' ? readPostgresUrl(database) : readPool(database);
+  const settings = readSettings(postgres, options, target);
   return sqlStore(
     postgres,
     settings,
@@ -36,4 +30,9 @@ export function postgresStore(database: string | Pool, options: SqlStoreOptions 
 /** The statements that create the store's tables, for your own migrations. They can run twice. */
 export function postgresDdl(options: TableOptions = {}): string[] {
   return ddlOf(postgres, options);
+}
+
+function readPool(pool: Pool) {
+  if (typeof pool?.totalCount === 'number') return { pool, givenPoolSize: pool.options.max };
+  throw new LockUsageError('postgresStore takes a postgres:// URL or a Pool from "pg"');
 }
