@@ -4,15 +4,15 @@ import type {
   OnApplicationShutdown,
   OnModuleInit,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, ModulesContainer } from '@nestjs/core';
+import { APP_INTERCEPTOR } from '@nestjs/core';
 import { createLockService } from '../create-lock-service.js';
 import type { LockModuleOptions } from '../create-lock-service.js';
-import { bindFactories, bindProviders } from './decorator/binding.js';
 import { LockInterceptor } from './decorator/lock.interceptor.js';
-import { startingApps } from './decorator/wrapper.js';
 import { LockService } from '../lock.service.js';
 import { LockMetricsAspect } from '../observe/metrics.aspect.js';
 import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
+import { startupChecks } from './startup/checks.js';
+import { ProviderScanner } from './startup/provider-scanner.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<LockModuleOptions>()
@@ -24,6 +24,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 @Global()
 @Module({
   providers: [
+    ...startupChecks(MODULE_OPTIONS_TOKEN),
     {
       provide: LockService,
       inject: [MODULE_OPTIONS_TOKEN],
@@ -36,6 +37,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
         new LockMetricsAspect(metrics).observe(locks),
     },
     LockInterceptor,
+    ProviderScanner,
     { provide: APP_INTERCEPTOR, useClass: HttpErrorsInterceptor },
   ],
   exports: [LockService, LockInterceptor, LockMetricsAspect],
@@ -44,25 +46,11 @@ export class LockModule
   extends ConfigurableModuleClass
   implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown
 {
-  private readonly bind: () => void;
-
-  constructor(
-    @Inject(LockService) private readonly locks: LockService,
-    @Inject(LockInterceptor) interceptor: LockInterceptor,
-    @Inject(ModulesContainer) modules: ModulesContainer,
-  ) {
+  constructor(@Inject(LockService) private readonly locks: LockService) {
     super();
-    this.bind = () => bindProviders(modules, interceptor);
-    // Now, because the router picks up controllers' methods before any `onModuleInit`.
-    this.bind();
-    bindFactories(modules, interceptor);
-    startingApps.add(this.bind);
   }
 
   onModuleInit(): void {
-    // Again, for async factories that were under way during the constructor.
-    this.bind();
-    startingApps.delete(this.bind);
     this.locks.engine.connect();
   }
 
@@ -72,7 +60,6 @@ export class LockModule
 
   /** Runs after HTTP has closed, so requests in flight could still take their locks. */
   onApplicationShutdown(): Promise<void> {
-    startingApps.delete(this.bind);
     return this.locks.close();
   }
 }

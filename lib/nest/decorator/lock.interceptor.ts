@@ -18,6 +18,7 @@ export class LockInterceptor {
   private readonly plans = new Map<LockedMethod, Plan>();
 
   constructor(@Inject(LockService) locks: LockService) {
+    checkService(locks);
     this.engine = locks.engine;
   }
 
@@ -60,6 +61,16 @@ export class LockInterceptor {
     this.plans.set(locked, plan);
     return plan;
   }
+}
+
+/** A stub has no engine for the decorator to run on. */
+export function checkService(locks: unknown): void {
+  if (locks instanceof LockService) return;
+  throw new LockUsageError(
+    'The LockService is a stub, or comes from another copy of nestjs-distributed-lock. ' +
+      'In a test, import LockTestingModule.forRoot(), or override LockService with ' +
+      'createLockTestKit().locks; both are in nestjs-distributed-lock/testing',
+  );
 }
 
 /** Its work would start only on subscription, after the release. */

@@ -3,15 +3,15 @@ import { LockUsageError } from '../../core/errors.js';
 import type { LockInterceptor } from './lock.interceptor.js';
 import type { LockedMethod, Method } from './locked-method.js';
 
-/** The property in which an instance keeps its app's interceptor. */
-export const INTERCEPTOR = Symbol('LockInterceptor');
+/** Where an instance keeps its app's interceptor. Nest prints the text when it cannot inject one. */
+export const INTERCEPTOR = Symbol(
+  '@DistributedLock needs LockModule.forRoot(), or LockTestingModule.forRoot() in a test. ' +
+    'If the app imports one, it has two copies of nestjs-distributed-lock',
+);
 
 interface Bound {
   [INTERCEPTOR]?: LockInterceptor;
 }
-
-/** Each binds its own app's providers. Other modules' hooks may call one before ours has run. */
-export const startingApps = new Set<() => void>();
 
 /** The locks of a method, innermost first, and the function that applies them all outermost. */
 interface Wrapping {
@@ -43,12 +43,12 @@ export function wrapMethod(
  * Inside a transaction decorator, it would be released before the commit. The inner lock stays,
  * and re-enters.
  */
-export function hoistLocks(prototype: object | null): LockedMethod[] {
+export function finishWrapping(prototype: object | null): LockedMethod[] {
   if (!prototype) return [];
-  const found = hoistLocks(Object.getPrototypeOf(prototype) as object | null);
+  const found = finishWrapping(Object.getPrototypeOf(prototype) as object | null);
   for (const [property, wrapping] of wrappings.get(prototype) ?? []) {
     const current = Reflect.get(prototype, property) as Method;
-    if (current !== wrapping.outermost) {
+    if (current !== wrapping.outermost && !isSpy(current)) {
       wrapping.outermost = wrapping.locks.reduce(wrap, current);
       Object.defineProperty(prototype, property, { value: wrapping.outermost });
     }
@@ -58,36 +58,40 @@ export function hoistLocks(prototype: object | null): LockedMethod[] {
 }
 
 function wrap(method: Method, locked: LockedMethod): Method {
-  function wrapper(this: unknown, ...args: unknown[]): unknown {
+  return imitate(method, function (this: unknown, ...args: unknown[]): unknown {
     try {
-      const interceptor = interceptorOf(this) ?? bindLate(this, locked);
+      const interceptor = (this as Bound | undefined)?.[INTERCEPTOR];
+      if (!interceptor) throw unbound(locked);
       return interceptor.intercept(locked, method, this, args);
     } catch (error) {
       return locked.options.observable ? throwError(() => error) : Promise.reject(error);
     }
-  }
-  // Routes, cron jobs and Swagger find their settings on the function, and its name.
+  });
+}
+
+/** Gives `wrapper` the name, metadata and properties by which routes, guards and jobs know `method`. */
+export function imitate(method: Method, wrapper: Method): Method {
   Object.defineProperties(wrapper, {
     name: { value: method.name },
     length: { value: method.length },
   });
-  for (const key of Reflect.getOwnMetadataKeys(method)) {
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), wrapper);
+  // Inherited metadata too: some decorators pass theirs on only through their wrapper's prototype.
+  for (const key of Reflect.getMetadataKeys(method)) {
+    Reflect.defineMetadata(key, Reflect.getMetadata(key, method), wrapper);
   }
-  return wrapper;
+  return Object.setPrototypeOf(wrapper, method) as Method;
 }
 
-function interceptorOf(instance: unknown): LockInterceptor | undefined {
-  return (instance as Bound | undefined)?.[INTERCEPTOR];
+/** Whether it is a test double of Jest, Vitest, node:test, Jasmine or Sinon. */
+function isSpy(method: Method): boolean {
+  return ['mock', 'calls', 'isSinonProxy'].some((mark) => Reflect.get(method, mark));
 }
 
-function bindLate(instance: unknown, { name }: LockedMethod): LockInterceptor {
-  for (const bindProviders of startingApps) bindProviders();
-  const interceptor = interceptorOf(instance);
-  if (interceptor) return interceptor;
-  throw new LockUsageError(
+function unbound({ name }: LockedMethod): LockUsageError {
+  return new LockUsageError(
     `${name} has @DistributedLock, but was called on an object that no app has set up. ` +
       'Let Nest create it and call it after its constructor, with its `this`; ' +
-      'or pass one made with `new` to bindLocks(instance, lockService)',
+      'or pass one made with `new` to bindLocks(instance, lockService). ' +
+      'A testing module must import LockTestingModule.forRoot(), even with useMocker',
   );
 }

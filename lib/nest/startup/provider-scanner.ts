@@ -1,0 +1,95 @@
+import { isPromise } from 'node:util/types';
+import { Inject, Injectable, Scope } from '@nestjs/common';
+import type { OnApplicationBootstrap, OnModuleInit } from '@nestjs/common';
+import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
+import { bind, checkClass } from '../decorator/binding.js';
+import { LockInterceptor } from '../decorator/lock.interceptor.js';
+
+type Provider = ReturnType<typeof providersOf>[number];
+
+/**
+ * Checks the locked methods of an app's classes, and binds what its value and factory providers
+ * give, which property injection does not reach.
+ */
+@Injectable()
+export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
+  private readonly watched = new WeakSet<Provider>();
+
+  constructor(
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(LockInterceptor) private readonly interceptor: LockInterceptor,
+    @Inject(LazyModuleLoader) loader: LazyModuleLoader,
+  ) {
+    // Other modules' hooks may run before ours, and a testing module may never run any.
+    this.scan();
+
+    // Nest has no hook for a lazy module.
+    const load = loader.load.bind(loader);
+    loader.load = async (...args) => {
+      const moduleRef = await load(...args);
+      this.scan();
+      return moduleRef;
+    };
+  }
+
+  onModuleInit(): void {
+    this.scan();
+  }
+
+  onApplicationBootstrap(): void {
+    this.scan();
+  }
+
+  private scan(): void {
+    for (const provider of providersOf(this.modules)) {
+      if (provider.isAlias) continue;
+      if (provider.isFactory) this.watchFactory(provider);
+      else checkClass((provider.metatype?.prototype as object) ?? null, this.interceptor);
+      this.adopt(provider.instance);
+      for (const host of provider.getStaticTransientInstances()) this.adopt(host?.instance);
+    }
+  }
+
+  private adopt<T>(instance: T): T {
+    return bind(instance, this.interceptor);
+  }
+
+  /** A factory's result, and whether a dependency makes it request-scoped, may not be known yet. */
+  private watchFactory(provider: Provider): void {
+    if (this.watched.has(provider)) return;
+    if (provider.isTransient || provider.scope === Scope.REQUEST) {
+      this.watched.add(provider);
+      return this.wrapFactory(provider);
+    }
+    // Nest keeps its first answer on the scope, so we must not ask before it has loaded the provider.
+    const loaded = provider.settlementSignal?.asPromise();
+    if (!loaded) return;
+    this.watched.add(provider);
+    loaded
+      .then(() => {
+        if (provider.isDependencyTreeStatic()) this.adopt(provider.instance);
+        else this.wrapFactory(provider);
+      })
+      // The scan of `onModuleInit` meets the same error, and fails start-up with it.
+      .catch(() => {});
+  }
+
+  /** Only for a factory that runs again and again, since Nest shows its results to nobody else. */
+  private wrapFactory(provider: Provider): void {
+    // A proxy keeps the factory's name and metadata.
+    provider.metatype = new Proxy(provider.metatype as () => unknown, {
+      apply: (factory, receiver, args) => {
+        const made: unknown = Reflect.apply(factory, receiver, args);
+        return isPromise(made) ? made.then((instance) => this.adopt(instance)) : this.adopt(made);
+      },
+    });
+  }
+}
+
+function providersOf(modules: ModulesContainer) {
+  return [...modules.values()].flatMap(({ providers, controllers, injectables }) => [
+    ...providers.values(),
+    ...controllers.values(),
+    ...injectables.values(),
+  ]);
+}
