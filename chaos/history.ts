@@ -1,25 +1,67 @@
 import { openSync, readFileSync, writeSync } from 'node:fs';
-import type { LockMode } from 'nestjs-distributed-lock';
 
 export interface CallEvent {
   type: 'call';
   id: string;
   pid: number;
+  at: number;
   kind: string;
   keys: string[];
-  mode: LockMode;
-  permits: number;
+  /** Those of `keys` that it only reads. */
+  reads?: string[];
+  permits?: number;
+  weight?: number;
+  ttl: number;
+  /** The least time after which it may be refused as busy. */
+  wait: number;
+  /** How long its options let it hold, where `maxHold` or `renew: false` sets a limit. */
+  holdLimit?: number;
+  /** How long its keys may stay taken after it has settled, as with `holdAtLeast`. */
+  linger?: number;
+  /** The call whose holds it may re-enter. */
+  parent?: string;
 }
 
-/** Times are ms on the machine's monotonic clock. */
+/** What a fault does to the processes that it hits, which decides what it can excuse. */
+export type Effect =
+  | 'crash'
+  /** The process does not run. */
+  | 'stall'
+  /** No request can succeed. */
+  | 'outage'
+  /** Requests may be slow or fail. */
+  | 'flaky'
+  /** The store forgets locks, or brings old ones back. */
+  | 'data-loss'
+  /** The holders of `key` are evicted. */
+  | 'force-release';
+
+export interface FaultEvent {
+  type: 'fault';
+  fault: string;
+  /** A fault with none must go unnoticed. */
+  effects: Effect[];
+  at: number;
+  ms: number;
+  /** The process that it hits. Without one it hits all. */
+  pid?: number;
+  key?: string;
+  /** It is a further phase of a fault, or one that the run did not inflict. */
+  uncounted?: boolean;
+}
+
+/** Times are ms on a monotonic clock that all processes share. */
 export type HistoryEvent =
   | CallEvent
-  | { type: 'enter'; id: string; at: number }
+  | FaultEvent
+  /** With `degraded`, the call holds a lock that excludes only within its process. */
+  | { type: 'enter'; id: string; at: number; degraded?: boolean }
+  /** The work has ended. */
+  | { type: 'leave'; id: string; at: number }
   /** A write to the shared resource. Writes take effect in the order of the history. */
   | { type: 'write'; id: string; key: string; token: number }
-  /** `outcome` is `ok`, `cancelled`, an error's code or its text. `left` is when the work ended. */
-  | { type: 'settle'; id: string; outcome: string; left?: number; detail?: string }
-  | { type: 'fault'; fault: string; at: number; ms: number; pid?: number }
+  /** `outcome` is `ok`, `cancelled`, an error's code or its text. */
+  | { type: 'settle'; id: string; at: number; outcome: string; detail?: string }
   /** The key was still held or awaited after all callers had ended. */
   | { type: 'leftover'; key: string; state: unknown }
   /** A worker died unasked, or did not exit when it should have. */

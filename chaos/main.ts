@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import ms, { type StringValue } from 'ms';
 import { formatReport, total } from './report.js';
-import { DEFAULT_LEASE, runChaos } from './run.js';
+import { defaultLease, runChaos } from './run.js';
 import { TOPOLOGIES, urlFor } from './topologies.js';
 
 const atLeast =
@@ -25,7 +25,9 @@ interface Flags {
   faults?: number;
   workers: number;
   callers: number;
-  lease: number;
+  lease?: number;
+  shortFaults?: boolean;
+  serverFaults?: string[];
   naive?: boolean;
   history?: string;
 }
@@ -44,18 +46,19 @@ const program = new Command('npm run chaos --')
   .option('--faults <number>', 'a target, like --grants', count(1))
   .option('--workers <number>', 'processes', count(2), 6)
   .option('--callers <number>', 'concurrent callers in each process', count(1), 12)
-  .option(
-    '--lease <time>',
-    'the ttl of most locks; faults scale with it',
-    duration(200),
-    DEFAULT_LEASE,
-  )
+  .option('--lease <time>', 'the ttl of most locks; faults scale with it (1.5 s)', duration(200))
+  .option('--short-faults', 'faults of a few seconds under a ttl of 30 s; no lock may be lost')
+  .option('--server-faults <names...>', 'only these faults of the servers, each at least once')
   .option('--history <file>', 'keep the history, even of a run that passes')
   .option('--naive', 'test a plain SET NX lock on one Redis, which must fail')
   .action(async (givenUrl: string | undefined, flags: Flags) => {
     const { topology = 'redis', grants = 0, faults = 0 } = flags;
+    const { lease = defaultLease(flags.shortFaults) } = flags;
     if (givenUrl !== undefined && flags.topology)
       throw new Error('Give a URL or --topology, not both');
+    if (givenUrl !== undefined && flags.serverFaults) {
+      throw new Error('--server-faults needs servers that the run starts itself');
+    }
     if (flags.naive && !/^rediss?(:|$)/.test(givenUrl ?? topology)) {
       throw new Error('--naive needs a single Redis');
     }
@@ -63,9 +66,9 @@ const program = new Command('npm run chaos --')
     console.log(`Running with seed ${flags.seed}, for at most ${ms(flags.duration)} of faults`);
     const server = givenUrl === undefined ? await TOPOLOGIES[topology]() : undefined;
     try {
-      const url = givenUrl ?? urlFor(server!, flags.lease);
+      const url = givenUrl ?? urlFor(server!, lease);
       const target = grants + faults > 0 ? { grants, faults } : undefined;
-      const report = await runChaos({ ...flags, url, server, target });
+      const report = await runChaos({ ...flags, lease, url, server, target });
       console.log(formatReport(report));
       if (report.violations.length > 0) throw new Error('The lock is not safe');
       if (!report.outcomes.ok) throw new Error('No call succeeded, so the run shows nothing');

@@ -1,4 +1,4 @@
-import { check, type Violation } from './checker.js';
+import { check, type Limits, type Violation } from './checker/index.js';
 import type { HistoryEvent } from './history.js';
 
 export interface ChaosReport {
@@ -21,17 +21,18 @@ function tally(names: string[]): Record<string, number> {
 export const total = (counts: Record<string, number>): number =>
   Object.values(counts).reduce((sum, count) => sum + count, 0);
 
-export function reportOn(history: HistoryEvent[], seed: number): ChaosReport {
+export function reportOn(history: HistoryEvent[], seed: number, limits: Limits): ChaosReport {
   const endings = history.filter((event) => event.type === 'settle');
   const successes = new Set(endings.filter(({ outcome }) => outcome === 'ok').map(({ id }) => id));
   const calls = history.filter((event) => event.type === 'call');
+  const faults = history.filter((event) => event.type === 'fault');
   return {
     seed,
     grants: history.filter(({ type }) => type === 'enter').length,
-    faults: tally(history.filter((event) => event.type === 'fault').map(({ fault }) => fault)),
+    faults: tally(faults.filter(({ uncounted }) => !uncounted).map(({ fault }) => fault)),
     outcomes: tally(endings.map(({ outcome }) => outcome)),
     successesByKind: tally(calls.filter(({ id }) => successes.has(id)).map(({ kind }) => kind)),
-    violations: check(history),
+    violations: check(history, limits),
   };
 }
 
@@ -40,6 +41,10 @@ export function formatReport(report: ChaosReport): string {
     const parts = Object.entries(counts).map(([name, count]) => `${name} ${count}`);
     return `${label.padEnd(12)}${total(counts)}${parts.length > 0 ? ` (${parts.join(', ')})` : ''}`;
   };
+  const shown: Record<string, number> = {};
+  const examples = report.violations.filter(
+    ({ type }) => (shown[type] = (shown[type] ?? 0) + 1) <= 4,
+  );
   return [
     `Seed        ${report.seed}`,
     `Grants      ${report.grants}`,
@@ -47,7 +52,7 @@ export function formatReport(report: ChaosReport): string {
     line('Calls', report.outcomes),
     line('Successes', report.successesByKind),
     line('Violations', tally(report.violations.map(({ type }) => type))),
-    ...report.violations.slice(0, 10).map(({ type, message }) => `  ${type}: ${message}`),
+    ...examples.map(({ type, message }) => `  ${type}: ${message}`),
     ...(report.historyFile ? [`History     ${report.historyFile}`] : []),
   ].join('\n');
 }

@@ -5,13 +5,18 @@ import { createLockService, LockBusyError, LockStoreError } from 'nestjs-distrib
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { kindsFor, type Task } from './workload.js';
 
-/** Gives the key's fencing token while the lock is held, where there is one. */
-export type TokenReader = (key: string) => number | undefined;
+/** What the work knows of its lock. */
+export interface Granted {
+  /** The key's fencing token while the lock is held, where there is one. */
+  tokenOf(key: string): number | undefined;
+  /** It did not find the key free. */
+  handedOver: boolean;
+}
 
 /** The lock under test. */
 export interface Subject {
   readonly kinds: string[];
-  run(task: Task, work: (token: TokenReader) => Promise<void>, signal?: AbortSignal): Promise<void>;
+  run(task: Task, work: (lock: Granted) => Promise<void>, signal?: AbortSignal): Promise<void>;
   ping(): Promise<unknown>;
   close(): Promise<void>;
 }
@@ -19,6 +24,8 @@ export interface Subject {
 export async function libraryLock(url: string): Promise<Subject> {
   const store = await storeFromUrl(url);
   const locks = createLockService({ store, logger: false });
+  const woken = new Set<string | undefined>();
+  locks.events.on('wakeup', ({ keys }) => woken.add(keys[0]));
   return {
     kinds: kindsFor(store.capabilities),
     run: ({ keys, options, reenters }, work, signal) =>
@@ -26,7 +33,9 @@ export async function libraryLock(url: string): Promise<Subject> {
         keys,
         (lock) => {
           const fences = store.capabilities.fencing && options.mode !== 'read' && !options.permits;
-          const enter = () => work((key) => (fences && lock.held ? lock.tokens[key] : undefined));
+          const tokenOf = (key: string) => (lock.held && fences ? lock.tokens[key] : undefined);
+          const handedOver = woken.delete(lock.key) || !store.capabilities.fifo;
+          const enter = () => work({ tokenOf, handedOver });
           return reenters ? locks.withLock(keys, enter) : enter();
         },
         { ...options, signal },
@@ -50,7 +59,7 @@ export function naiveLock(url: string): Subject {
         if (performance.now() > deadline) throw new LockBusyError('Busy');
         await sleep(10);
       }
-      await work(() => undefined);
+      await work({ tokenOf: () => undefined, handedOver: true });
       await redis.del(key!).catch(() => {});
     },
     ping: () => redis.ping(),

@@ -1,8 +1,8 @@
 import { Child } from '../test/support/child.js';
 import { now } from '../test/support/clock.js';
 import { sleep, until } from '../test/support/until.js';
+import { WORKER_FAULTS, type WorkerFault } from './faults/worker-faults.js';
 import type { Recorder } from './history.js';
-import type { WorkerFault } from './schedule.js';
 
 export interface WorkerSettings {
   name: string;
@@ -11,6 +11,7 @@ export interface WorkerSettings {
   seed: number;
   callers: number;
   lease: number;
+  scale: number;
   prefix: string;
   historyFile: string;
 }
@@ -46,9 +47,11 @@ export class WorkerSlot {
   async inflict({ fault, ms }: WorkerFault): Promise<void> {
     const worker = this.#worker;
     const { proxy, pid } = worker;
+    const at = now();
     const note = () => {
       this.faults++;
-      this.record({ type: 'fault', fault, at: now(), ms, pid });
+      const effects = [WORKER_FAULTS[fault]];
+      this.record({ type: 'fault', fault, effects, at, ms: Math.round(now() - at), pid });
     };
     // A crashed worker stays as it is, to be reported at the end.
     if (worker.exit !== undefined) return;
@@ -65,8 +68,8 @@ export class WorkerSlot {
       return;
     }
 
-    note();
     if (fault === 'kill') {
+      note();
       await worker.stop();
       return this.start();
     }
@@ -75,6 +78,7 @@ export class WorkerSlot {
     if (fault === 'partition') proxy.freeze();
     if (fault === 'disconnect') proxy.refuse();
     await sleep(ms);
+    note();
     worker.thaw();
     proxy.heal();
   }

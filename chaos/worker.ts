@@ -1,57 +1,76 @@
 /** A process whose callers take locks without end, and record all that they see. */
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LockError, LockStoreError } from 'nestjs-distributed-lock';
 import { blockEventLoop, now } from '../test/support/clock.js';
 import { joinParent } from '../test/support/join-parent.js';
 import { until } from '../test/support/until.js';
 import { recorder } from './history.js';
+import { recordOverload } from './overload.js';
 import { Random } from './random.js';
-import { libraryLock, naiveLock, type TokenReader } from './subject.js';
+import { libraryLock, naiveLock, type Granted } from './subject.js';
 import type { WorkerCommand, WorkerReport, WorkerSettings } from './worker-slot.js';
 import { drawTask, type Task } from './workload.js';
 
 const parent = joinParent<WorkerSettings, WorkerCommand, WorkerReport>();
-const { name, url, naive, seed, callers, lease, prefix, historyFile } = parent.settings;
+const { name, url, naive, seed, callers, historyFile } = parent.settings;
 const record = recorder(historyFile);
+const { pid } = process;
 const subject = naive ? naiveLock(url) : await libraryLock(url);
 
+const outsideLocks = AsyncLocalStorage.snapshot();
+const extraCalls: Promise<void>[] = [];
 let calls = 0;
 let unreportedGrants = 0;
 let pendingBlock = 0;
 let isStopping = false;
 
+/** Stalls the event loop, with requests that were made in the same tick still unsent. */
+function block(): void {
+  const ms = pendingBlock;
+  pendingBlock = 0;
+  const random = new Random(seed, `${name}/block${calls}`);
+  for (let count = 0; count < 8 && !naive; count++) {
+    const task = drawTask(random, ['cool'], parent.settings);
+    extraCalls.push(outsideLocks(() => perform(task)));
+  }
+  record({ type: 'fault', fault: 'block', effects: ['stall'], at: now(), ms, pid });
+  blockEventLoop(ms);
+  parent.report({ type: 'blocked' });
+}
+
 async function perform(task: Task): Promise<void> {
   const id = `${name}#${calls++}`;
   const { kind, keys, hold, cancelAfter } = task;
-  const { mode = 'write', permits = 1 } = task.options;
+  const { mode, permits, ttl, wait } = task.options;
   const signal = cancelAfter === undefined ? undefined : AbortSignal.timeout(cancelAfter);
-  let left: number | undefined;
   let detail: string | undefined;
 
-  const work = async (tokenOf: TokenReader) => {
+  const work = async (lock: Granted) => {
     record({ type: 'enter', id, at: now() });
     unreportedGrants++;
     // Read after the time of entry, so that this time lies within the lease of every writer.
-    const tokens = keys.map((key) => ({ key, token: tokenOf(key) }));
+    const tokens = keys.map((key) => ({ key, token: lock.tokenOf(key) }));
     const write = () => {
       for (const { key, token } of tokens) {
         if (token !== undefined) record({ type: 'write', id, key, token });
       }
     };
     write();
-    if (pendingBlock > 0 && kind === 'hot') {
-      record({ type: 'fault', fault: 'block', at: now(), ms: pendingBlock, pid: process.pid });
-      blockEventLoop(pendingBlock);
-      pendingBlock = 0;
-      parent.report({ type: 'blocked' });
+    // The worst moment for a stall: the lease is at its newest, and others want the key.
+    if (pendingBlock > 0 && kind === 'hot' && lock.handedOver) {
+      block();
+      // A look at the lock must not take a renewal that is still unread for a loss.
+      lock.tokenOf(keys[0]!);
     }
     if (hold > 0) await sleep(hold);
     // With no look at the lock: only the token protects the resource from this write.
     write();
-    left = now();
+    record({ type: 'leave', id, at: now() });
   };
 
-  record({ type: 'call', id, pid: process.pid, kind, keys, mode, permits });
+  const reads = mode === 'read' ? keys : undefined;
+  record({ type: 'call', id, pid, at: now(), kind, keys, reads, permits, ttl, wait });
   const outcome = await subject.run(task, work, signal).then(
     () => 'ok',
     (error: unknown) => {
@@ -60,7 +79,7 @@ async function perform(task: Task): Promise<void> {
       return signal?.aborted && error === signal.reason ? 'cancelled' : String(error);
     },
   );
-  record({ type: 'settle', id, outcome, left, detail });
+  record({ type: 'settle', id, at: now(), outcome, detail });
   // An open breaker fails calls at once, and they would crowd out all else in the history.
   if (outcome === 'LOCK_STORE') await sleep(100);
 }
@@ -68,12 +87,13 @@ async function perform(task: Task): Promise<void> {
 async function caller(index: number): Promise<void> {
   const random = new Random(seed, `${name}/caller${index}`);
   while (!isStopping) {
-    await perform(drawTask(random, subject.kinds, prefix, lease));
+    await perform(drawTask(random, subject.kinds, parent.settings));
     await sleep(random.between(1, 15));
   }
 }
 
 await until(() => subject.ping(), { timeout: 45_000, interval: 100 });
+recordOverload(record, { effects: ['stall'], pid }, 75);
 const running = Promise.all(Array.from({ length: callers }, (_, index) => caller(index)));
 
 setInterval(() => {
@@ -85,7 +105,7 @@ parent.obey((command) => {
   if (command.type === 'block') pendingBlock = command.ms;
   if (command.type === 'stop') {
     isStopping = true;
-    void running.then(() => parent.report({ type: 'idle' }));
+    void running.then(() => Promise.all(extraCalls)).then(() => parent.report({ type: 'idle' }));
   }
   if (command.type === 'close') void subject.close().then(parent.leave);
 });

@@ -34,12 +34,24 @@ export function kindsFor({ fifo, readLocks, semaphores }: StoreCapabilities): st
   ];
 }
 
-export function drawTask(random: Random, kinds: string[], prefix: string, lease: number): Task {
+interface Workload {
+  prefix: string;
+  /** The ttl of most locks. */
+  lease: number;
+  /** Long waits and holds are in proportion to this, as faults are. */
+  scale: number;
+}
+
+export function drawTask(
+  random: Random,
+  kinds: string[],
+  { prefix, lease, scale }: Workload,
+): Task {
   const key = (family: keyof typeof FAMILIES) =>
     `${prefix}${family}:${random.between(0, FAMILIES[family] - 1)}`;
   // Few callers wait long, or one paused holder would soon have all of them in its queue.
-  const wait = random.between(1, 150) === 1 ? 2 * lease : random.pick([0, 5, 20, 50]);
-  const kind = random.between(1, 250) === 1 ? 'long' : random.pick(kinds);
+  const wait = random.oneIn(150) ? 2 * scale : random.pick([0, 5, 20, 50]);
+  const kind = random.oneIn(250) ? 'long' : random.pick(kinds);
   const task = (keys: string[], options = {}, rest: Partial<Task> = {}): Task => ({
     kind,
     keys: [...new Set(keys)],
@@ -56,7 +68,7 @@ export function drawTask(random: Random, kinds: string[], prefix: string, lease:
     case 'multi-key':
       return task([key('cool'), key('hot'), key('cool')]);
     case 'cancelled':
-      return task([key('hot')], { wait: lease }, { cancelAfter: random.between(0, 10) });
+      return task([key('hot')], { wait: scale }, { cancelAfter: random.between(0, 10) });
     case 'unfair':
       return task([key('hot')], { fair: false, wait: 50 });
     case 'read':
@@ -68,7 +80,7 @@ export function drawTask(random: Random, kinds: string[], prefix: string, lease:
       return task(
         [key('long')],
         { ttl: LONG_LEASES * lease },
-        { hold: random.between(0, 2 * lease) },
+        { hold: random.between(0, 2 * scale) },
       );
     default:
       return task([key('hot')]);

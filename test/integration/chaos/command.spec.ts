@@ -22,7 +22,7 @@ describe('npm run chaos', () => {
 
   it('catches a naive SET NX lock with two holders', async () => {
     const { code, output } = await chaos(redis.url, '--naive', ...brief);
-    expect(output).toMatch(/overlap: .* together, and all reported success/);
+    expect(output).toMatch(/overlap: .*\(ok\), .*\(ok\) held .* together/);
     expect(code).toBe(1);
     rmSync(/History +(.*)/.exec(output)[1]);
   });

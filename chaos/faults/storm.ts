@@ -1,10 +1,18 @@
-import { now } from '../test/support/clock.js';
-import { sleep, until } from '../test/support/until.js';
-import type { Recorder } from './history.js';
-import type { Random } from './random.js';
-import type { WorkerFault } from './schedule.js';
-import type { ServerFault } from './topologies.js';
-import type { WorkerSlot } from './worker-slot.js';
+import { now } from '../../test/support/clock.js';
+import { sleep, until } from '../../test/support/until.js';
+import type { Effect, Recorder } from '../history.js';
+import { RESTART_GRACE } from '../limits.js';
+import type { Random } from '../random.js';
+import type { WorkerSlot } from '../worker-slot.js';
+import type { WorkerFault } from './worker-faults.js';
+
+export interface ServerFault {
+  name: string;
+  /** Holders must be able to reclaim their locks, so no other fault runs during the grace period. */
+  losesData?: boolean;
+  /** `during` records the effects of a phase, for as long as its action takes. */
+  inflict(during: <T>(effects: Effect[], action: () => Promise<T>) => Promise<T>): Promise<unknown>;
+}
 
 /** Plays the schedules of all workers and of the server side by side, until `isOver`. */
 export class Storm {
@@ -16,7 +24,7 @@ export class Storm {
 
   constructor(
     private readonly workers: number,
-    private readonly lease: number,
+    private readonly scale: number,
     private readonly isOver: () => boolean,
     private readonly record: Recorder,
   ) {}
@@ -37,30 +45,42 @@ export class Storm {
     }
   }
 
+  /** The first round of faults follows without long gaps, so that a short run has them all. */
   async serverLane(faults: ServerFault[], random: Random): Promise<void> {
-    const { lease } = this;
+    const { scale } = this;
     for (let turn = 0; ; turn++) {
-      const gap = turn === 0 ? 2 * lease : random.between(6 * lease, 12 * lease);
+      const gap = turn < faults.length ? 2 * scale : random.between(4 * scale, 8 * scale);
       if (!(await this.#calm(gap))) return;
       const fault = faults[turn % faults.length]!;
-      if (fault.alone) {
+      if (fault.losesData) {
         this.#sparesWorkers = true;
         await until(() => this.#runningWorkerFaults === 0, { timeout: 60_000 });
         // Workers that were cut off need a moment to connect again.
-        await sleep(lease / 2);
+        await sleep(scale / 2);
       }
-      const at = now();
-      await fault.inflict();
-      this.record({ type: 'fault', fault: fault.name, at, ms: Math.round(now() - at) });
+      await this.#inflict(fault);
+      if (fault.losesData) await sleep(RESTART_GRACE);
       this.serverFaults++;
       this.#sparesWorkers = false;
     }
   }
 
+  async #inflict(fault: ServerFault): Promise<void> {
+    let phases = 0;
+    await fault.inflict(async (effects, action) => {
+      const isFirst = phases++ === 0;
+      const at = now();
+      const result = await action();
+      const ms = Math.round(now() - at);
+      this.record({ type: 'fault', fault: fault.name, effects, at, ms, uncounted: !isFirst });
+      return result;
+    });
+  }
+
   #allowsWorkerFault(): boolean {
     // Faults come in waves. Without lulls, paused workers would block the hot keys all the time,
     // and no fault would strike in the middle of a hand-over.
-    const isLull = ((now() - this.#start) / this.lease) % 8 > 4;
+    const isLull = ((now() - this.#start) / this.scale) % 8 > 4;
     // A paused holder shows nothing unless some healthy worker is there to take its key.
     const isLastHealthy = this.#runningWorkerFaults >= this.workers - 1;
     return !(isLull || isLastHealthy || this.#sparesWorkers);

@@ -1,0 +1,157 @@
+import type { Effect, FaultEvent, HistoryEvent } from '../history.js';
+import type { Call } from './calls.js';
+
+/** What the docs promise, with the allowances that a run needs to measure it. Times are in ms. */
+export interface Limits {
+  /** How long a holder with this ttl may be paused or cut off, and keep its lock. */
+  tolerance(ttl: number): number;
+  /** How long the store may keep a claim with this ttl after its process fell silent. */
+  lifetime(ttl: number): number;
+  /** How long after a fault a process may still be cut off, since it has to connect again. */
+  reconnect: number;
+  /** How long after a fault a call may still fail with `LockStoreError`. */
+  recovery: number;
+  /** How long a waiter may take to notice an outage. */
+  detection: number;
+  /** How long holders have to reclaim their locks after the store has lost them. */
+  grace: number;
+  /** The most that a request takes while all is well. */
+  latency: number;
+}
+
+interface Span {
+  from: number;
+  to: number;
+}
+
+/** What the faults did to one process. Each list is sorted, and its spans are disjoint. */
+interface Exposure {
+  faults: FaultEvent[];
+  stalls: Span[];
+  outages: Span[];
+  /** Requests could fail. */
+  failures: Span[];
+  /** It could not count on renewing a lease. */
+  silences: Span[];
+}
+
+/** Says what the faults of a history can excuse. */
+export class Timeline {
+  readonly #faults: FaultEvent[];
+  readonly #exposures = new Map<number, Exposure>();
+
+  constructor(
+    history: HistoryEvent[],
+    readonly limits: Limits,
+  ) {
+    this.#faults = history.filter((event) => event.type === 'fault').sort((a, b) => a.at - b.at);
+  }
+
+  killedAt(pid: number): number | undefined {
+    return this.#of(pid).faults.find(({ effects }) => effects.includes('crash'))?.at;
+  }
+
+  /** Whether the call's lease may have ended by `time`, for a reason that the docs give. */
+  mayHaveExpired(call: Call, time: number): boolean {
+    const { pid, ttl, holdLimit = Infinity, entered } = call;
+    const { latency } = this.limits;
+    if (entered !== undefined && time - entered >= holdLimit - latency) return true;
+    const tolerance = this.limits.tolerance(ttl) - latency;
+    // A silence that ended before the work began is no excuse: work must start on a full lease.
+    return within(this.#of(pid).silences, entered ?? call.at, time).some(
+      ({ from, to }) => Math.min(to, time) - from >= tolerance,
+    );
+  }
+
+  /** Whether the store may have dropped the call's lease by `time`, with no way to tell it. */
+  mayBeEvicted(call: Call, time: number): boolean {
+    const { faults, silences } = this.#of(call.pid);
+    const { reconnect, grace, latency } = this.limits;
+    return faults.some(({ effects, key, at, ms }) => {
+      if (at > time || at + ms < call.at) return false;
+      if (effects.includes('force-release')) return call.keys.includes(key!);
+      if (!effects.includes('data-loss')) return false;
+      // A restart cuts everyone off, and the grace period starts only after that.
+      const isDown = effects.includes('outage') || effects.includes('flaky');
+      const start = isDown ? at + ms + reconnect : at;
+      return within(silences, start, at + ms + grace).some(
+        ({ from, to }) => to - Math.max(from, start) > latency,
+      );
+    });
+  }
+
+  /** Whether a request of the call may have failed at `time`. */
+  mayHaveFailed(call: Call, time: number): boolean {
+    const last = within(this.#of(call.pid).failures, -Infinity, time).at(-1);
+    if (last && this.#runningTime(call.pid, last.to, time) <= this.limits.recovery) return true;
+    // A pause is not the store's fault, unless it was long enough to end a session.
+    return this.mayHaveExpired(call, time);
+  }
+
+  /** Whether the store was out of the call's reach at `time`, and the call must have known it. */
+  knewOfOutage({ pid, at }: Call, time: number): boolean {
+    const [outage] = within(this.#of(pid).outages, time, time);
+    if (!outage) return false;
+    const { detection, latency } = this.limits;
+    return outage.from + latency < at || this.#runningTime(pid, outage.from, time) > detection;
+  }
+
+  /** The latest time at which the store may still have had a claim of the call. */
+  claimEnd(call: Call): number {
+    const { pid, ttl, linger = 0 } = call;
+    const { lifetime, recovery, latency } = this.limits;
+    const life = lifetime(ttl) + recovery;
+    const ended = call.settled ?? this.killedAt(pid) ?? Infinity;
+    // Only a success waits for its release.
+    let end = ended + linger + (call.outcome === 'ok' && !linger ? 0 : 2 * latency);
+    for (const { effects, at, ms } of this.#of(pid).faults) {
+      const reach = effects.includes('data-loss') ? end + life : end;
+      if (effects.length === 0 || at > reach || at + ms + recovery < ended) continue;
+      // A stall only puts the release off. Other faults may lose it.
+      const isStall = effects.includes('stall');
+      end = Math.max(end, at + ms + (isStall ? 2 * latency : life));
+    }
+    return end;
+  }
+
+  #runningTime(pid: number, start: number, end: number): number {
+    return within(this.#of(pid).stalls, start, end).reduce(
+      (rest, { from, to }) => rest - Math.max(0, Math.min(to, end) - Math.max(from, start)),
+      end - start,
+    );
+  }
+
+  #of(pid: number): Exposure {
+    let exposure = this.#exposures.get(pid);
+    if (exposure) return exposure;
+    const faults = this.#faults.filter((fault) => (fault.pid ?? pid) === pid);
+    const spans = (extra: number, ...wanted: Effect[]) =>
+      faults
+        .filter(({ effects }) => effects.some((effect) => wanted.includes(effect)))
+        .map(({ at, ms }) => ({ from: at, to: at + ms + extra }));
+    const { reconnect, latency } = this.limits;
+    exposure = {
+      faults,
+      stalls: merge(spans(0, 'stall')),
+      outages: merge(spans(0, 'outage')),
+      failures: merge(spans(0, 'outage', 'flaky')),
+      // A gap that is too short for one renewal does not end a silence.
+      silences: merge([...spans(0, 'stall'), ...spans(reconnect, 'outage', 'flaky')], latency),
+    };
+    this.#exposures.set(pid, exposure);
+    return exposure;
+  }
+}
+
+const within = (spans: Span[], start: number, end: number) =>
+  spans.filter(({ from, to }) => from <= end && to >= start);
+
+function merge(spans: Span[], gap = 0): Span[] {
+  const merged: Span[] = [];
+  for (const { from, to } of spans.sort((a, b) => a.from - b.from)) {
+    const last = merged.at(-1);
+    if (last && from <= last.to + gap) last.to = Math.max(last.to, to);
+    else merged.push({ from, to });
+  }
+  return merged;
+}
