@@ -8,6 +8,7 @@ import { LockService } from './lock.service.js';
 import { logEvents } from './observe/log.js';
 import { LockMetricsAspect } from './observe/metrics.aspect.js';
 import type { MetricsOptions } from './observe/metrics.js';
+import { memoryStore } from './stores/memory/index.js';
 
 export interface LockModuleOptions extends EngineOptions {
   /** Prometheus settings, or `false` for no metrics. */
@@ -23,7 +24,7 @@ export interface LockModuleOptions extends EngineOptions {
 export function createLockService(options: LockModuleOptions): LockService {
   checkOptionNames('LockModule', options, [...ENGINE_OPTION_NAMES, 'metrics', 'logger']);
   const { metrics = false, logger = new Logger('DistributedLock') } = options;
-  const locks = new LockService(new LockEngine(options));
+  const locks = new LockService(new LockEngine({ ...options, localStore: memoryStore }));
   if (logger) logEvents(locks.events, logger);
   new LockMetricsAspect(metrics).observe(locks);
   return locks;

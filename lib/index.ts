@@ -9,8 +9,9 @@ export { DistributedLock } from './nest/decorator/distributed-lock.decorator.js'
 export type { DistributedLockOptions } from './nest/decorator/distributed-lock.decorator.js';
 export { LockInterceptor } from './nest/decorator/lock.interceptor.js';
 
-export type { BreakerOptions } from './engine/breaker.js';
-export { currentLock } from './engine/context.js';
+export type { BreakerOptions } from './engine/transport/breaker.js';
+export { currentLock } from './engine/ownership/handle.js';
+export type { AdoptOptions } from './engine/adopt.js';
 export type { ElectionOptions, Leadership } from './engine/election.js';
 export {
   LockBusyError,
@@ -20,10 +21,17 @@ export {
   LockUsageError,
 } from './core/errors.js';
 export type { LockErrorCode } from './core/errors.js';
-export type { FailureReason, LockCall, LockEventMap, LockEvents } from './engine/events.js';
-export type { LockHandle } from './engine/handle.js';
+export type {
+  FailureReason,
+  LockCall,
+  LockEventMap,
+  LockEvents,
+  LockLoss,
+  LossCause,
+} from './engine/events.js';
+export type { LockHandle, TransferOptions } from './engine/ownership/lock-handle.js';
 export { shardOf } from './core/keys.js';
-export type { LockKey } from './core/keys.js';
+export type { KeyWithMode, LockKey } from './core/keys.js';
 export type { LockDefaults, LockOptions, RetryOptions } from './engine/options.js';
 export type { Clock, Timer } from './core/clock.js';
 export type { Duration } from './core/validation.js';

@@ -1,15 +1,18 @@
 import * as admin from './engine/admin.js';
+import { adopt } from './engine/adopt.js';
+import type { AdoptOptions } from './engine/adopt.js';
 import type { Call } from './engine/call.js';
-import { detach } from './engine/context.js';
+import { detach } from './engine/detach.js';
+import { runInScope } from './engine/ownership/scope.js';
 import { Election } from './engine/election.js';
 import type { ElectionOptions, Leadership } from './engine/election.js';
 import type { LockEngine } from './engine/engine.js';
 import { LockBusyError, LockUsageError } from './core/errors.js';
 import type { LockEvents } from './engine/events.js';
-import type { LockHandle } from './engine/handle.js';
+import type { LockHandle } from './engine/ownership/lock-handle.js';
 import type { LockKey } from './core/keys.js';
 import type { LockOptions, OptionsOwner } from './engine/options.js';
-import type { StoreLink } from './engine/store-link.js';
+import type { StoreSession } from './engine/transport/store-session.js';
 import { checkOptionNames } from './core/validation.js';
 import type { Finding, HeldLock, LockState } from './contract/store.js';
 
@@ -36,7 +39,7 @@ export class LockService {
 
   /** `'default'`, then the names of the module's `stores`. */
   get storeNames(): string[] {
-    return [...this.engine.links.keys()];
+    return [...this.engine.sessions.keys()];
   }
 
   /** Runs `work` under the lock, and resolves its result. Calls nested in it re-enter. */
@@ -85,6 +88,21 @@ export class LockService {
     return new Election(this.engine, key, lead, options);
   }
 
+  /** Takes over the lock that `handle.transfer` left to `ticket`, with a higher token. */
+  adopt(ticket: string, options: AdoptOptions = {}): Promise<LockHandle> {
+    return adopt(this.engine, ticket, options);
+  }
+
+  /**
+   * Keeps every read or write lock that `withLock` or a decorator takes inside `work` until `work`
+   * settles. Put it around a transaction, so that no lock is released before the commit.
+   */
+  async scope<T>(work: () => T): Promise<Awaited<T>> {
+    if (typeof work !== 'function')
+      throw new LockUsageError('The argument of scope must be a function');
+    return await runInScope(work);
+  }
+
   /** Runs `work` owning no lock, for timers and consumers that a holder starts. */
   detach<T>(work: () => T): T {
     return detach(work);
@@ -92,27 +110,27 @@ export class LockService {
 
   /** Who holds `key` and who waits for it, in all processes. */
   async inspect(key: string, options?: StoreChoice): Promise<LockState> {
-    return admin.inspect(this.linkFor(options), key);
+    return admin.inspect(this.sessionFor(options), key);
   }
 
   /** The held locks whose keys start with `prefix`. */
   list(prefix = '', options?: StoreChoice): AsyncIterable<HeldLock> {
-    return admin.list(this.linkFor(options), prefix);
+    return admin.list(this.sessionFor(options), prefix);
   }
 
   /** Frees `key` under its holders, who see a loss. Resolves whether anyone held it. */
   async forceRelease(key: string, options?: StoreChoice): Promise<boolean> {
-    return admin.forceRelease(this.linkFor(options), key);
+    return admin.forceRelease(this.sessionFor(options), key);
   }
 
   /** Resolves when the store answers. */
   async ping(options?: StoreChoice): Promise<void> {
-    return admin.ping(this.linkFor(options));
+    return admin.ping(this.sessionFor(options));
   }
 
   /** Checks the store for settings and data that endanger locks. */
   async diagnose(options?: StoreChoice): Promise<Finding[]> {
-    return admin.diagnose(this.linkFor(options));
+    return admin.diagnose(this.sessionFor(options));
   }
 
   /** Refuses new calls for good, and waits up to `shutdownTimeout` for running holders. */
@@ -125,15 +143,15 @@ export class LockService {
     return this.engine.shutdown.close();
   }
 
-  private linkFor(options: StoreChoice = {}): StoreLink {
+  private sessionFor(options: StoreChoice = {}): StoreSession {
     checkOptionNames('this call', options, ['store']);
-    return this.engine.link(options.store);
+    return this.engine.session(options.store);
   }
 
   private createCall(owner: OptionsOwner, key: LockKey, options?: LockOptions): Call {
     const { engine } = this;
     const plan = options === undefined ? engine.defaultPlan : engine.plan(owner, options);
-    return engine.createCall(plan, key, options?.shardBy, options?.signal);
+    return engine.createCall(plan, key, options);
   }
 }
 

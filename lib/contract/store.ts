@@ -120,6 +120,8 @@ export interface LockHolder extends LockWaiter {
   readonly timeLeft: number;
   /** What `annotate` last set. */
   readonly annotation?: string;
+  /** The keys that this holder's nested calls wait for. The engine works it out; stores leave it out. */
+  readonly waitingFor?: readonly string[];
 }
 
 export interface LockState {

@@ -53,8 +53,11 @@ export class LockBusyError extends LockError {
   constructor(
     message: string,
     key?: string,
-    /** `foreign` when something that is not a lock has the lock's name in the store. */
-    readonly reason: 'timeout' | 'foreign' = 'timeout',
+    /**
+     * `foreign` when something that is not a lock has the lock's name in the store, and `deadlock`
+     * when the call was refused to break a cycle.
+     */
+    readonly reason: 'timeout' | 'foreign' | 'deadlock' = 'timeout',
     status: number = HttpStatus.TOO_MANY_REQUESTS,
   ) {
     super('LOCK_BUSY', status, message, key);

@@ -1,27 +1,66 @@
 import { isDate } from 'node:util/types';
 import { crc32 } from 'node:zlib';
 import { LockUsageError } from './errors.js';
+import { checkOptionNames, oneOf } from './validation.js';
 
 const MAX_KEY_BYTES = 1024;
 const MAX_KEYS = 1000;
 
-export type LockKey = string | readonly string[];
+/** A key that one call reads or writes, whatever the mode of its other keys. */
+export interface KeyWithMode {
+  readonly key: string;
+  readonly mode?: Mode;
+}
+
+export type LockKey = string | readonly (string | KeyWithMode)[];
+
+type Mode = 'read' | 'write';
 
 /** The distinct keys of a call, in the one order that keeps multi-key calls from deadlocking. */
-export function orderKeys(key: LockKey, suffix = ''): string[] {
-  if (!Array.isArray(key)) return [checkKey(key as string, suffix)];
+export function orderKeys(key: LockKey, prefix = '', suffix = ''): string[] {
+  if (!isList(key)) return [checkKey(key, prefix, suffix)];
   if (key.length === 0 || key.length > MAX_KEYS) {
     throw new LockUsageError(`A call takes 1 to ${MAX_KEYS} keys, but got ${key.length}`);
   }
-  const sorted = [...(key as string[])].map((one) => checkKey(one, suffix)).sort();
+  const sorted = [...key]
+    .map((one) => checkKey(hasMode(one) ? one.key : one, prefix, suffix))
+    .sort();
   return sorted.filter((one, index) => one !== sorted[index - 1]);
 }
 
-export function checkKey(given: string, suffix = ''): string {
+/** The keys whose mode is not `usual`, if there are any. A key that is listed both ways is written. */
+export function modesOf(
+  key: LockKey,
+  usual: Mode,
+  prefix: string,
+  suffix: string,
+): Map<string, Mode> | undefined {
+  if (!isList(key) || !key.some(hasMode)) return undefined;
+  const modes = new Map<string, Mode>();
+  for (const one of key) {
+    const entry = hasMode(one) ? one : { key: one };
+    checkOptionNames('a key', entry, ['key', 'mode']);
+    const mode = oneOf<Mode>('mode', entry.mode ?? usual, ['write', 'read']);
+    const full = prefix + entry.key + suffix;
+    if (modes.get(full) !== 'write') modes.set(full, mode);
+  }
+  const unusual = new Map([...modes].filter(([, mode]) => mode !== usual));
+  return unusual.size > 0 ? unusual : undefined;
+}
+
+function isList(key: LockKey): key is Exclude<LockKey, string> {
+  return Array.isArray(key);
+}
+
+function hasMode(entry: string | KeyWithMode): entry is KeyWithMode {
+  return typeof entry === 'object' && entry !== null && 'key' in entry;
+}
+
+export function checkKey(given: string, prefix = '', suffix = ''): string {
   if (typeof given !== 'string' || given === '') {
     throw new LockUsageError(`A lock key must be a non-empty string, but is ${describe(given)}`);
   }
-  const key = given + suffix;
+  const key = prefix + given + suffix;
   // A UTF-16 unit takes at most three bytes, so short keys need no counting.
   if (key.length * 3 > MAX_KEY_BYTES && Buffer.byteLength(key) > MAX_KEY_BYTES) {
     throw new LockUsageError(`A lock key must not be longer than ${MAX_KEY_BYTES} bytes`, key);

@@ -1,46 +1,89 @@
 import { inspect } from 'node:util';
-import type { LockMode } from '../contract/store.js';
+import type { Access, LockMode } from '../contract/store.js';
 import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from '../core/errors.js';
-import type { LockCall } from './events.js';
-import type { Settings } from './options.js';
-import { alarm } from './scheduler.js';
-import type { StoreLink } from './store-link.js';
+import type { FailureReason, LockCall, LossCause } from './events.js';
+import type { LockSettings } from './options.js';
+import { task } from './scheduler.js';
+import type { StoreSession } from './transport/store-session.js';
+
+/** Checked options with their store, ready for any number of calls. */
+export interface Plan {
+  readonly settings: LockSettings;
+  readonly session: StoreSession;
+  readonly busyStatus: number;
+}
+
+/** What differs between the calls of one plan, besides their keys. */
+export interface CallDetails {
+  readonly signal?: AbortSignal;
+  readonly note?: string;
+  /** The keys whose mode is not the call's. */
+  readonly modes?: ReadonlyMap<string, LockMode>;
+  /** What each key starts with, if the call has a namespace. */
+  readonly keyPrefix?: string;
+  /** The call takes its keys over from this ticket. */
+  readonly ticket?: string;
+}
 
 /** Whatever a call is waiting in. */
 export interface Wait {
   fail(reason: unknown): void;
 }
 
-interface Timeout {
-  readonly at: number;
-  readonly error: () => Error;
+/** A place in some queue in this process. */
+export interface Suspension<T> extends Wait {
+  resume(value: T): void;
+  /** Calls `onTimeout` at `time`, unless the wait has ended by then. */
+  limit(time: number, onTimeout: () => void): void;
 }
 
-/** One request for a lock, until it is granted or refused. */
+export const READ: Access = { mode: 'read', permits: 1 };
+export const EXCLUSIVE: Access = { mode: 'write', permits: 1 };
+const NO_DETAILS: CallDetails = {};
+const NO_WAITS: readonly Wait[] = [];
+
+/** One request for a lock: its deadline, its interruption, its events and its errors. */
 export class Call implements LockCall {
-  deadline = 0;
-  /** Set once the call is interrupted. */
-  interruption: { readonly reason: unknown } | undefined;
-  wait: Wait | undefined;
-  /** Whether a running holder made this call, which may then go on while the app closes. */
-  nested = false;
   /** Whether the caller gets the handle, so that its context does not own the lock. */
   manual = false;
+  /** Names the `keepUntilSettled` that keeps this call's locks. */
+  keptBy: object | undefined;
+  private deadlineAt = 0;
+  private excusedUntil = 0;
+  private waits = NO_WAITS;
+  private interruption: { readonly reason: unknown } | undefined;
+  /** A call that only re-enters stays `silent`. */
+  private phase: 'silent' | 'attempting' | 'acquired' | 'lost' = 'silent';
+  private phaseSince = 0;
+  private keysHeld = 0;
 
   constructor(
     readonly keys: readonly string[],
     readonly label: string,
-    readonly settings: Settings,
-    readonly link: StoreLink,
-    readonly signal?: AbortSignal,
+    readonly plan: Plan,
+    readonly details = NO_DETAILS,
   ) {}
 
+  get settings(): LockSettings {
+    return this.plan.settings;
+  }
+
+  get session(): StoreSession {
+    return this.plan.session;
+  }
+
   get store(): string {
-    return this.link.name;
+    return this.session.name;
   }
 
   get mode(): LockMode {
     return this.settings.mode;
+  }
+
+  accessTo(key: string): Access {
+    const mode = this.details.modes?.get(key);
+    if (!mode) return this.settings;
+    return mode === 'read' ? READ : EXCLUSIVE;
   }
 
   /** What a listener's logger sees, rather than the keys and the store's credentials. */
@@ -52,9 +95,42 @@ export class Call implements LockCall {
     return this.toJSON();
   }
 
+  // Waiting
+
+  get deadline(): number {
+    return this.deadlineAt;
+  }
+
+  get isInterrupted(): boolean {
+    return this.interruption !== undefined;
+  }
+
+  startDeadline(now: number, wait = this.settings.wait): void {
+    this.deadlineAt = now + wait;
+    this.excusedUntil = 0;
+  }
+
+  /** Keeps the time up to `until` from counting as waiting. Overlapping periods count once. */
+  excuse(now: number, until: number): void {
+    this.deadlineAt += Math.max(0, until - Math.max(now, this.excusedUntil));
+    this.excusedUntil = Math.max(until, this.excusedUntil);
+  }
+
+  mayWait(now: number): boolean {
+    return now < this.deadlineAt && (this.settings.wait > 0 || this.deadlineAt === Infinity);
+  }
+
+  addWait(wait: Wait): void {
+    this.waits = this.waits.length === 0 ? [wait] : [...this.waits, wait];
+  }
+
+  removeWait(wait: Wait): void {
+    this.waits = this.waits.length > 1 ? this.waits.filter((other) => other !== wait) : NO_WAITS;
+  }
+
   interrupt(reason: unknown): void {
     this.interruption ??= { reason };
-    this.wait?.fail(reason);
+    for (const wait of this.waits) wait.fail(reason);
   }
 
   throwIfInterrupted(): void {
@@ -62,59 +138,127 @@ export class Call implements LockCall {
   }
 
   /**
-   * Waits until `join` settles it, the timeout passes or the call is interrupted.
+   * Waits until the suspension is resumed or failed, or the call is interrupted.
    * @param join Takes a place in some queue, and returns a function that gives the place up.
    */
-  suspend<T>(
-    join: (resume: (value: T) => void, fail: (reason: unknown) => void) => () => void,
-    timeout?: Timeout,
-  ): Promise<T> {
+  suspend<T>(join: (suspension: Suspension<T>) => (() => void) | void): Promise<T> {
     return new Promise((resolve, reject) => {
       this.throwIfInterrupted();
-      const { scheduler } = this.link;
-      const expiry = alarm(() => fail(timeout?.error()));
-      const end = (): void => {
-        this.wait = undefined;
-        scheduler.cancel(expiry);
+      const { scheduler } = this.session;
+      const timeout = task(() => undefined);
+      let ended = false;
+      const end = (): boolean => {
+        if (ended) return false;
+        this.removeWait(suspension);
+        scheduler.cancel(timeout);
+        return (ended = true);
       };
-      const fail = (reason: unknown): void => {
-        end();
-        withdraw();
-        reject(reason);
+      const suspension: Suspension<T> = {
+        resume: (value) => void (end() && resolve(value)),
+        fail: (reason) => {
+          if (!end()) return;
+          withdraw?.();
+          reject(reason);
+        },
+        limit: (time, onTimeout) => {
+          timeout.onDue = onTimeout;
+          scheduler.set(timeout, time);
+        },
       };
-      const withdraw = join((value) => {
-        end();
-        resolve(value);
-      }, fail);
-      this.wait = { fail };
-      if (timeout) scheduler.set(expiry, timeout.at);
+      this.addWait(suspension);
+      const withdraw = join(suspension);
     });
+  }
+
+  /** Ends a wait that has no request of its own. A ping tells a busy key from a store that is down. */
+  timeOut(key: string, wait: Wait, knownFault?: Error): void {
+    const blameStore = (fault: Error) => wait.fail(this.storeFailed(key, fault));
+    if (knownFault) blameStore(knownFault);
+    else this.session.ping().then(() => wait.fail(this.timedOut(key)), blameStore);
   }
 
   /** Resolves after `delay` ms, unless the call is interrupted. */
   pause(delay: number): Promise<void> {
-    const { scheduler } = this.link;
-    return this.suspend((resume) => {
-      const end = alarm(resume);
-      scheduler.set(end, performance.now() + delay);
-      return () => scheduler.cancel(end);
-    });
+    const end = this.session.clock.now() + delay;
+    return this.suspend((pause) => pause.limit(end, () => pause.resume()));
   }
 
-  /** The timeout of a wait for `key` under this call's deadline. */
-  busyTimeout(key: string): Timeout {
-    return { at: this.deadline, error: () => this.timedOut(key) };
+  // Events
+
+  /** When the store granted the lock. Unset for a call that only re-enters. */
+  get acquiredAt(): number | undefined {
+    return this.phase === 'acquired' || this.phase === 'lost' ? this.phaseSince : undefined;
   }
+
+  reportAttempt(startedAt: number): void {
+    if (this.phase !== 'silent') return;
+    this.phase = 'attempting';
+    this.phaseSince = startedAt;
+    this.session.events.emit('attempt', this);
+  }
+
+  reportGrant(degraded: boolean): void {
+    if (this.phase !== 'attempting') return;
+    const { events, clock } = this.session;
+    const startedAt = this.phaseSince;
+    this.phase = 'acquired';
+    this.phaseSince = clock.now();
+    events.emit('acquired', this, this.phaseSince - startedAt);
+    if (degraded) events.emit('degraded', this);
+    // Its last attempt only re-entered.
+    if (this.keysHeld === 0) events.emit('released', this, 0);
+  }
+
+  reportFailure(error: unknown): void {
+    if (this.phase !== 'attempting') return;
+    const { events, clock } = this.session;
+    events.emit('failed', this, clock.now() - this.phaseSince, this.reasonOf(error));
+  }
+
+  reportLoss(cause: LossCause, token: number | undefined): void {
+    if (this.phase !== 'acquired') return;
+    const { events, clock } = this.session;
+    this.phase = 'lost';
+    events.emit('lost', this, { cause, token, held: clock.now() - this.phaseSince });
+  }
+
+  reportKeyTaken(): void {
+    this.keysHeld++;
+  }
+
+  reportKeyFreed(): void {
+    const { acquiredAt, session } = this;
+    if (--this.keysHeld > 0 || acquiredAt === undefined) return;
+    session.events.emit('released', this, session.clock.now() - acquiredAt);
+  }
+
+  private reasonOf(error: unknown): FailureReason {
+    if (this.interruption) return 'cancelled';
+    if (!(error instanceof LockBusyError)) return 'error';
+    return error.reason === 'timeout' && this.settings.onBusy !== 'throw'
+      ? 'skipped'
+      : error.reason;
+  }
+
+  // Errors
 
   timedOut(key: string): LockBusyError {
-    const hint = this.link.holders.seemsToHave(key)
+    const isHeldHere = this.session.claimants.sample(
+      (claimant) => claimant.onRevoked !== undefined && claimant.claim.key === key,
+    );
+    const hint = isHeldHere
       ? '. It is held in this process: a call re-enters only inside its holder, and after acquire() only inside handle.run()'
       : '';
     return this.busy(key, `was not granted within ${this.settings.wait} ms${hint}`);
   }
 
   busy(key: string, problem: string, reason?: LockBusyError['reason']): LockBusyError {
-    return new LockBusyError(this.describe(problem), key, reason, this.link.busyStatus);
+    return new LockBusyError(this.describe(problem), key, reason, this.plan.busyStatus);
+  }
+
+  storeFailed(key: string, fault: Error): Error {
+    if (fault instanceof LockUsageError) return fault;
+    return this.unavailable(key, `its store failed (${fault.message})`, fault);
   }
 
   unavailable(key: string, problem: string, cause?: Error): LockStoreError {
@@ -129,7 +273,7 @@ export class Call implements LockCall {
     return new LockUsageError(this.describe(problem), key);
   }
 
-  private describe(problem: string): string {
+  describe(problem: string): string {
     return `Lock ${JSON.stringify(this.label)} ${problem}`;
   }
 }

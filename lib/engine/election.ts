@@ -1,15 +1,18 @@
 import { once } from 'node:events';
-import type { Call } from './call.js';
-import { currentHandles, detach } from './context.js';
-import type { LockEngine, Plan } from './engine.js';
 import { LockBusyError, LockLostError, LockStoreError } from '../core/errors.js';
-import type { Handle, LockHandle } from './handle.js';
 import { maskKey } from '../core/key-mask.js';
 import { checkKey } from '../core/keys.js';
+import type { Call, Plan } from './call.js';
+import { namespaceText } from './create-call.js';
+import { detach } from './detach.js';
+import type { LockEngine } from './engine.js';
 import { BUILT_IN_SETTINGS } from './options.js';
 import type { LockOptions } from './options.js';
+import { currentHandles } from './ownership/handle.js';
+import type { Handle } from './ownership/handle.js';
+import type { LockHandle } from './ownership/lock-handle.js';
 
-export type ElectionOptions = Pick<LockOptions, 'ttl' | 'store' | 'name'>;
+export type ElectionOptions = Pick<LockOptions, 'ttl' | 'store' | 'name' | 'namespace'>;
 
 export interface Leadership {
   /** Reads the clock, so it is true to the moment. */
@@ -36,16 +39,8 @@ export class Election implements Leadership {
     options: ElectionOptions,
   ) {
     checkKey(key);
-    const { settings, link } = engine.plan('elect', options);
-    // Other defaults of the module, such as `maxHold` or the local fallback, do not suit a leader.
-    const name = `elect:${settings.name ?? maskKey(key)}`;
-    this.plan = {
-      link,
-      settings: { ...BUILT_IN_SETTINGS, ttl: settings.ttl, wait: Infinity, name },
-    };
-
-    if (engine.shutdown.electionsStopped) this.stopping.abort();
-    engine.elections.add(this);
+    this.plan = planBackgroundLock(engine, options, `elect:${options.name ?? maskKey(key)}`);
+    if (!engine.shutdown.addElection(this)) this.stopping.abort();
     this.ended = detach(() => this.campaign());
   }
 
@@ -66,33 +61,55 @@ export class Election implements Leadership {
     const { engine, plan, key } = this;
     const { signal } = this.stopping;
     while (!signal.aborted) {
+      let endedWell: unknown;
       try {
-        await engine.run(engine.createCall(plan, key, undefined, signal), (lock) =>
-          this.serve(lock as Handle),
-        );
+        const call = engine.createCall(plan, key, { signal });
+        endedWell = await engine.run(call, (lock) => this.serve(lock as Handle));
       } catch (error) {
-        if (signal.aborted || error instanceof LockLostError) continue;
-        if (!(error instanceof LockStoreError || error instanceof LockBusyError)) {
-          engine.events.emit('warning', `Lock "${plan.settings.name}" failed`, error);
-        }
-        this.rest = engine.createCall(plan, key);
-        await this.rest.pause(PAUSE_AFTER_FAULT).catch(() => undefined);
+        // The callback's own errors never get here, so this is the loss of the term.
+        endedWell = error instanceof LockLostError && error.result !== false;
+        const isExpected = [LockLostError, LockStoreError, LockBusyError].some(
+          (kind) => error instanceof kind,
+        );
+        if (!isExpected && !signal.aborted) this.report(error);
       }
+      if (endedWell || signal.aborted) continue;
+      this.rest = engine.createCall(plan, key);
+      await this.rest.pause(PAUSE_AFTER_FAULT).catch(() => undefined);
     }
-    engine.elections.delete(this);
+    engine.shutdown.removeElection(this);
   }
 
-  private async serve(term: Handle): Promise<void> {
-    if (this.stopping.signal.aborted) return;
+  /** Resolves `false` if the callback has failed. */
+  private async serve(term: Handle): Promise<boolean> {
+    if (this.stopping.signal.aborted) return true;
     this.term = term;
     try {
       await this.lead(term);
     } catch (error) {
+      if (term.signal.aborted) return true;
       // Timers that the callback started must hear that the term is over.
-      if (term.signal.aborted) return;
       term.abort(error);
-      throw error;
+      this.report(error);
+      return false;
     }
     if (!term.signal.aborted) await once(term.signal, 'abort');
+    return true;
   }
+
+  private report(error: unknown): void {
+    this.engine.events.emit('warning', `Lock "${this.plan.settings.name}" failed`, error);
+  }
+}
+
+/**
+ * Most defaults of the module, such as `maxHold` or the local fallback, do not suit a leader. Nor
+ * does a default namespace that is a function, since no request is there to supply it.
+ */
+function planBackgroundLock(engine: LockEngine, options: ElectionOptions, name: string): Plan {
+  const { ttl, store, namespace } = engine.plan('elect', options).settings;
+  const given = options.namespace ?? (typeof namespace === 'string' && namespace);
+  const fixed = typeof given === 'function' ? namespaceText(given) : given;
+  const chosen = { ttl, store, name, namespace: fixed, wait: Infinity };
+  return engine.plan('withLock', chosen, BUILT_IN_SETTINGS);
 }

@@ -1,8 +1,8 @@
 import type { LockStore } from '../contract/store.js';
-import type { BreakerOptions } from './breaker.js';
+import type { BreakerOptions } from './transport/breaker.js';
 import { LockUsageError } from '../core/errors.js';
 import { BUILT_IN_SETTINGS, DEFAULT_STORE, resolveSettings } from './options.js';
-import type { LockDefaults, Settings } from './options.js';
+import type { LockDefaults, LockSettings } from './options.js';
 import { checkOptionNames, duration, wholeNumber } from '../core/validation.js';
 import type { Duration } from '../core/validation.js';
 
@@ -27,6 +27,12 @@ export interface EngineOptions {
   };
 }
 
+/** The engine imports no store, so whoever creates it supplies the one that it needs itself. */
+export interface LocalStoreOption {
+  /** Makes the in-process store of `onStoreDown: 'local'`. */
+  localStore: () => LockStore;
+}
+
 export const ENGINE_OPTION_NAMES = [
   'store',
   'stores',
@@ -40,7 +46,7 @@ export const ENGINE_OPTION_NAMES = [
 
 export interface EngineSettings {
   readonly stores: ReadonlyMap<string, LockStore>;
-  readonly defaults: Settings;
+  readonly defaults: LockSettings;
   readonly storeTimeout: number;
   readonly breaker: BreakerOptions | false;
   readonly shutdownTimeout: number;

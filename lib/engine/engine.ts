@@ -1,47 +1,52 @@
 import { inspect } from 'node:util';
-import { Acquirer } from './acquirer.js';
-import { Call } from './call.js';
-import type { Election } from './election.js';
-import { resolveEngineSettings } from './engine-options.js';
-import type { EngineOptions, EngineSettings } from './engine-options.js';
+import { systemClock } from '../core/clock.js';
+import type { Clock } from '../core/clock.js';
 import { LockBusyError, LockUsageError } from '../core/errors.js';
-import { LockEvents } from './events.js';
-import { Handle, escaping } from './handle.js';
-import type { LockHandle } from './handle.js';
-import { maskKey } from '../core/key-mask.js';
-import { orderKeys, shardOf } from '../core/keys.js';
 import type { LockKey } from '../core/keys.js';
+import { Acquirer } from './acquire/acquirer.js';
+import { PendingCalls } from './acquire/pending-calls.js';
+import type { Call, Plan } from './call.js';
+import { createCall } from './create-call.js';
+import type { CallOptions } from './create-call.js';
+import { DeadlockDetector } from './deadlock/detector.js';
+import { resolveEngineSettings } from './engine-options.js';
+import type { EngineOptions, EngineSettings, LocalStoreOption } from './engine-options.js';
+import { LockEvents } from './events.js';
 import { areEqual, checkSupport, resolveSettings } from './options.js';
-import type { LockOptions, OptionsOwner, Settings } from './options.js';
+import type { LockOptions, LockSettings, OptionsOwner } from './options.js';
+import { Handle, escaping } from './ownership/handle.js';
+import type { LockHandle } from './ownership/lock-handle.js';
 import { Scheduler } from './scheduler.js';
 import { Shutdown } from './shutdown.js';
-import { StoreLink } from './store-link.js';
-
-/** Checked options with their store, ready for any number of calls. */
-export interface Plan {
-  readonly settings: Settings;
-  readonly link: StoreLink;
-}
+import { StoreSession } from './transport/store-session.js';
 
 /** The locks of one app. The service and the decorator are thin layers over it. */
 export class LockEngine {
   readonly events = new LockEvents();
-  readonly links = new Map<string, StoreLink>();
-  readonly elections = new Set<Election>();
-  readonly scheduler = new Scheduler();
+  readonly sessions = new Map<string, StoreSession>();
   readonly shutdown: Shutdown;
   readonly defaultPlan: Plan;
   private readonly settings: EngineSettings;
-  private readonly acquirer: Acquirer;
+  private readonly acquirers = new Map<StoreSession, Acquirer>();
   private lastPlan: Plan | undefined;
 
-  constructor(options: EngineOptions) {
+  constructor(
+    options: EngineOptions & LocalStoreOption,
+    readonly clock: Clock = systemClock,
+    random = Math.random,
+  ) {
     const settings = (this.settings = resolveEngineSettings(options));
+    const scheduler = new Scheduler(clock);
+    const pending = new PendingCalls(settings.maxWaiters);
+    const deadlocks = new DeadlockDetector(this.sessions, scheduler, random);
+    const app = { pending, deadlocks, random, localStore: options.localStore };
     for (const [name, store] of settings.stores) {
-      this.links.set(name, new StoreLink(name, store, settings, this.scheduler, this.events));
+      const session = new StoreSession(name, store, scheduler, this.events, settings);
+      this.sessions.set(name, session);
+      this.acquirers.set(session, new Acquirer(session, app));
     }
-    this.acquirer = new Acquirer(settings, this.events);
-    this.shutdown = new Shutdown(this, this.acquirer, settings.shutdownTimeout);
+    const acquirers = [...this.acquirers.values()];
+    this.shutdown = new Shutdown(acquirers, pending, this.events, clock, settings.shutdownTimeout);
     this.defaultPlan = this.plan('withLock', {});
   }
 
@@ -52,50 +57,42 @@ export class LockEngine {
 
   /** Opens the connections ahead of the first lock. It waits for none of them. */
   connect(): void {
-    for (const link of this.links.values()) link.connect();
+    for (const session of this.sessions.values()) session.connect();
   }
 
-  plan(owner: OptionsOwner, options: LockOptions): Plan {
-    const settings = resolveSettings(owner, options, this.settings.defaults);
-    const link = this.link(settings.store);
-    checkSupport(settings, link.store);
+  /** @param base What `options` are laid over, if not the module's defaults. */
+  plan(owner: OptionsOwner, options: LockOptions, base?: LockSettings): Plan {
+    const settings = resolveSettings(owner, options, base ?? this.settings.defaults);
     // Calls from one place have equal options, and need not each keep a copy while they hold.
-    if (!this.lastPlan || !areEqual(settings, this.lastPlan.settings))
-      this.lastPlan = { settings, link };
-    return this.lastPlan;
+    if (this.lastPlan && areEqual(settings, this.lastPlan.settings)) return this.lastPlan;
+    const session = this.session(settings.store);
+    checkSupport(settings, session.store);
+    return (this.lastPlan = { settings, session, busyStatus: this.settings.busyStatus });
   }
 
-  link(name = this.settings.defaults.store): StoreLink {
-    const link = this.links.get(name);
-    if (link) return link;
-    const known = [...this.links.keys()].join(', ');
+  session(name = this.settings.defaults.store): StoreSession {
+    const session = this.sessions.get(name);
+    if (session) return session;
+    const known = [...this.sessions.keys()].join(', ');
     throw new LockUsageError(`No lock store is named "${name}"; the stores are ${known}`);
   }
 
-  createCall(
-    { settings, link }: Plan,
-    key: LockKey,
-    shardBy?: unknown,
-    signal?: AbortSignal,
-  ): Call {
-    const suffix = settings.shards === undefined ? '' : `:${shardOf(shardBy, settings.shards)}`;
-    const keys = orderKeys(key, suffix);
-    // The shard number would make the mask take a name before it for a plain word.
-    const label = settings.name ?? maskKey(suffix ? keys[0]!.slice(0, -suffix.length) : keys[0]!);
-    return new Call(keys, label, settings, link, signal);
+  createCall(plan: Plan, key: LockKey, options?: CallOptions): Call {
+    return createCall(plan, key, options);
   }
 
   /** The calls that hold a key now. */
-  holders(): Set<Handle> {
-    const entries = [...this.links.values()].flatMap(({ holders }) => holders.all());
-    return new Set(entries.map(({ handle }) => handle));
+  holders(): { call: Call; acquiredAt: number | undefined }[] {
+    const frames = [...this.acquirers.values()].flatMap(({ holders }) => holders.all());
+    const calls = new Set(frames.map(({ call }) => call));
+    return [...calls].map((call) => ({ call, acquiredAt: call.acquiredAt }));
   }
 
   /** Leaves the lock in the caller's hands. */
   async acquire(call: Call): Promise<Handle> {
     call.manual = true;
-    const handle = await this.acquirer.acquire(call);
-    if (handle.held) return handle;
+    const handle = await this.acquirers.get(call.session)!.acquire(call);
+    if (handle.held || (await handle.check())) return handle;
     await handle.exit();
     throw handle.lossError('before its work began');
   }
@@ -108,11 +105,12 @@ export class LockEngine {
   ): Promise<unknown> {
     let handle: Handle;
     try {
-      const acquired = this.acquirer.acquire(call);
+      const acquired = this.acquirers.get(call.session)!.acquire(call);
       handle = acquired instanceof Handle ? acquired : await acquired;
     } catch (error) {
       const policy = call.settings.onBusy;
-      if (policy === 'throw' || call.interruption || !(error instanceof LockBusyError)) throw error;
+      if (policy === 'throw' || call.isInterrupted || !(error instanceof LockBusyError))
+        throw error;
       return policy === 'skip' ? undefined : onBusy?.(error);
     }
 
@@ -120,7 +118,7 @@ export class LockEngine {
     try {
       result = await handle.start(work);
     } catch (error) {
-      if (!(await handle.exit())) handle.lose(handle.key);
+      if (!(await handle.exit())) handle.recordLoss();
       throw escaping(error);
     }
     const verdict = handle.exit();

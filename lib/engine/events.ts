@@ -12,7 +12,23 @@ export interface LockCall {
   readonly mode: LockMode;
 }
 
-export type FailureReason = 'timeout' | 'error' | 'cancelled' | 'foreign' | 'skipped';
+export type FailureReason = 'timeout' | 'error' | 'cancelled' | 'foreign' | 'skipped' | 'deadlock';
+
+/**
+ * - `stalled`: this process did not run in time to renew.
+ * - `unreachable`: the store did not answer the renewals.
+ * - `revoked`: the store says that the key is no longer held, as after a forced release.
+ * - `expired`: a lease with `renew: false` ran out.
+ * - `maxHold` and `shutdown`: the work outlasted that option, or `shutdownTimeout`.
+ */
+export type LossCause = 'stalled' | 'unreachable' | 'revoked' | 'expired' | 'maxHold' | 'shutdown';
+
+export interface LockLoss {
+  readonly cause: LossCause;
+  readonly token: number | undefined;
+  /** How long the lock had been held. */
+  readonly held: number;
+}
 
 /** Times are in milliseconds. A call that only re-enters emits nothing. */
 export interface LockEventMap {
@@ -22,7 +38,7 @@ export interface LockEventMap {
   acquired: (call: LockCall, waited: number) => void;
   failed: (call: LockCall, waited: number, reason: FailureReason) => void;
   released: (call: LockCall, held: number) => void;
-  lost: (call: LockCall) => void;
+  lost: (call: LockCall, loss: LockLoss) => void;
   /** The store told a waiter that its turn may have come. */
   wakeup: (call: LockCall) => void;
   retry: (call: LockCall, retry: { attempt: number; delay: number; error: Error }) => void;
@@ -35,6 +51,8 @@ export interface LockEventMap {
 }
 
 export type WorkWrapper = <T>(call: LockCall, work: () => T) => T;
+
+const MOST_WARNINGS = 1000;
 
 type Listener = (first: unknown, second: unknown, third: unknown) => unknown;
 
@@ -54,6 +72,8 @@ export class LockEvents {
     circuit: [],
     warning: [],
   };
+
+  private readonly warned = new Set<string>();
 
   /** @internal */
   wrapper: WorkWrapper | undefined;
@@ -85,6 +105,13 @@ export class LockEvents {
         this.report(name, error);
       }
     }
+  }
+
+  /** @internal */
+  warnOnce(message: string): void {
+    if (this.warned.has(message) || this.warned.size >= MOST_WARNINGS) return;
+    this.warned.add(message);
+    this.emit('warning', message);
   }
 
   private report(name: keyof LockEventMap, error: unknown): void {

@@ -30,6 +30,15 @@ export interface LockDefaults {
   onStoreDown?: 'throw' | 'local';
   /** One of the module's named `stores`. */
   store?: string;
+  /** The key becomes `<namespace>:<key>`. A function is called on each lock; `false` opts out. */
+  namespace?: string | (() => unknown) | false;
+  /** `false` never enters a hold that the calling context has; the call queues as a stranger. */
+  reentrant?: boolean;
+  /**
+   * `true` returns without waiting for the answer to the release. With a duration, the process
+   * keeps the lease for up to that long after the grant, and later calls enter with no round trip.
+   */
+  lazyRelease?: boolean | Duration;
 }
 
 export interface LockOptions extends LockDefaults {
@@ -37,13 +46,17 @@ export interface LockOptions extends LockDefaults {
   mode?: LockMode;
   /** Makes the lock a semaphore with this many holders at once. */
   permits?: number;
+  /** How many of the `permits` this call takes. Default 1. */
+  weight?: number;
+  /** Up to 256 bytes, which `inspect`, `list` and the CLI show for the holder or waiter. */
+  note?: string;
   /** Locks `<key>:<n>`, where `n` is a stable hash of `shardBy`. Shards do not exclude each other. */
   shards?: number;
   /** The value that picks the shard. On the decorator, a template or a function of the arguments. */
   shardBy?: unknown;
   /** `'skip'` resolves `undefined` when the lock is busy; a function supplies the result. */
   onBusy?: 'throw' | 'skip' | ((...args: never[]) => unknown);
-  /** Cancels the wait; the call rejects with the signal's reason. Service only. */
+  /** Cancels the wait; the call rejects with the signal's reason. */
   signal?: AbortSignal;
   /** The method returns an Observable, locked from subscription to its end. Decorator only. */
   observable?: boolean;
@@ -52,7 +65,7 @@ export interface LockOptions extends LockDefaults {
 }
 
 /** Checked options, with defaults filled in and durations in milliseconds. */
-export interface Settings extends Access {
+export interface LockSettings extends Access {
   readonly wait: number;
   readonly ttl: number;
   readonly renew: boolean;
@@ -62,6 +75,10 @@ export interface Settings extends Access {
   readonly retry: { readonly attempts: number; readonly delay: number } | undefined;
   readonly onStoreDown: 'throw' | 'local';
   readonly store: string;
+  readonly namespace: string | (() => unknown) | false;
+  readonly reentrant: boolean;
+  readonly lazyRelease: boolean | number;
+  readonly weight: number;
   readonly shards: number | undefined;
   readonly onBusy: NonNullable<LockOptions['onBusy']>;
   readonly name: string | undefined;
@@ -69,7 +86,7 @@ export interface Settings extends Access {
 
 export const DEFAULT_STORE = 'default';
 
-export const BUILT_IN_SETTINGS: Settings = {
+export const BUILT_IN_SETTINGS: LockSettings = {
   wait: 5000,
   ttl: 30_000,
   renew: true,
@@ -79,15 +96,22 @@ export const BUILT_IN_SETTINGS: Settings = {
   retry: undefined,
   onStoreDown: 'throw',
   store: DEFAULT_STORE,
+  namespace: false,
+  reentrant: true,
+  lazyRelease: false,
   mode: 'write',
   permits: 1,
+  weight: 1,
   shards: undefined,
   onBusy: 'throw',
   name: undefined,
 };
 
-const DEFAULTS = 'wait ttl renew maxHold fair holdAtLeast retry onStoreDown store'.split(' ');
-const PER_LOCK = [...DEFAULTS, 'mode', 'permits', 'shards', 'shardBy', 'name'];
+const DEFAULTS = [
+  ...'wait ttl renew maxHold fair holdAtLeast retry onStoreDown store'.split(' '),
+  ...['namespace', 'reentrant', 'lazyRelease'],
+];
+const PER_LOCK = [...DEFAULTS, ...'mode permits weight shards shardBy name note'.split(' ')];
 
 const OPTIONS_TAKEN_BY = {
   defaults: DEFAULTS,
@@ -95,7 +119,7 @@ const OPTIONS_TAKEN_BY = {
   withLock: [...PER_LOCK, 'onBusy', 'signal'],
   acquire: [...PER_LOCK, 'signal'],
   tryAcquire: [...PER_LOCK, 'signal'],
-  elect: ['ttl', 'store', 'name'],
+  elect: ['ttl', 'store', 'name', 'namespace'],
 };
 
 export type OptionsOwner = keyof typeof OPTIONS_TAKEN_BY;
@@ -104,8 +128,8 @@ export type OptionsOwner = keyof typeof OPTIONS_TAKEN_BY;
 export function resolveSettings(
   owner: OptionsOwner,
   options: LockOptions,
-  base: Settings,
-): Settings {
+  base: LockSettings,
+): LockSettings {
   checkOptionNames(owner, options, OPTIONS_TAKEN_BY[owner]);
   const {
     holdAtLeast = base.holdAtLeast,
@@ -115,8 +139,12 @@ export function resolveSettings(
     fair = base.fair,
     onStoreDown = base.onStoreDown,
     store = base.store,
+    namespace = base.namespace,
+    reentrant = base.reentrant,
+    lazyRelease = base.lazyRelease,
     mode = 'write',
     permits = 1,
+    weight = 1,
     // A `null` from `tryAcquire` is an answer that the caller asked for, not a failure.
     onBusy = owner === 'tryAcquire' ? 'skip' : 'throw',
     shards,
@@ -137,8 +165,16 @@ export function resolveSettings(
     retry: retry === undefined ? retry : resolveRetry(retry),
     onStoreDown: oneOf('onStoreDown', onStoreDown, OUTAGE_POLICIES),
     store: text('store', store),
+    namespace:
+      namespace === false || typeof namespace === 'function'
+        ? namespace
+        : text('namespace', namespace),
+    reentrant: oneOf('reentrant', reentrant, BOOLEANS),
+    lazyRelease:
+      typeof lazyRelease === 'boolean' ? lazyRelease : duration('lazyRelease', lazyRelease) || true,
     mode: oneOf('mode', mode, MODES),
     permits: wholeNumber('permits', permits, 1),
+    weight: wholeNumber('weight', weight, 1, permits),
     shards: shards === undefined ? shards : wholeNumber('shards', shards, 1),
     onBusy: typeof onBusy === 'function' ? onBusy : oneOf('onBusy', onBusy, BUSY_POLICIES),
     name: name === undefined ? name : text('name', name),
@@ -168,7 +204,7 @@ function checkCombinations(options: LockOptions): void {
   if (observable !== undefined) oneOf('observable', observable, BOOLEANS);
 }
 
-function resolveRetry(retry: RetryOptions): Settings['retry'] {
+function resolveRetry(retry: RetryOptions): LockSettings['retry'] {
   checkOptionNames('retry', retry, ['attempts', 'delay']);
   return {
     attempts: wholeNumber('retry.attempts', retry.attempts, 0),
@@ -181,19 +217,35 @@ function text(option: string, value: string): string {
   throw invalid(option, 'a non-empty string', value);
 }
 
-export function areEqual(one: Settings, other: Settings): boolean {
+export function areEqual(one: LockSettings, other: LockSettings): boolean {
   for (const name in one) {
-    if (one[name as keyof Settings] !== other[name as keyof Settings]) return false;
+    if (one[name as keyof LockSettings] !== other[name as keyof LockSettings]) return false;
   }
   return true;
 }
 
 /** Refuses what `store` cannot honour. */
-export function checkSupport(settings: Settings, { kind, capabilities }: LockStore): void {
+export function checkSupport(settings: LockSettings, { kind, capabilities }: LockStore): void {
+  const keepsWriteLeases = typeof settings.lazyRelease === 'number' && settings.mode === 'write';
   const unsupported =
     (settings.fair === true && !capabilities.fifo && 'fair: true') ||
     (settings.mode === 'read' && !capabilities.readLocks && "mode: 'read'") ||
     (settings.permits > 1 && !capabilities.semaphores && 'permits') ||
+    (settings.weight > 1 && !capabilities.weights && 'weight') ||
+    (keepsWriteLeases && capabilities.tokenSpans === false && 'lazyRelease with a duration') ||
     (settings.holdAtLeast > 0 && !capabilities.holdAtLeast && 'holdAtLeast');
-  if (unsupported) throw new LockUsageError(`The ${kind} store cannot honour "${unsupported}"`);
+  if (unsupported) throw cannotHonour(kind, unsupported);
+}
+
+const LONGEST_NOTE = 256;
+
+export function checkNote(note: string, { kind, capabilities }: LockStore): void {
+  if (typeof note !== 'string' || Buffer.byteLength(note) > LONGEST_NOTE || !note.isWellFormed()) {
+    throw invalid('note', `well-formed text of up to ${LONGEST_NOTE} bytes`, note);
+  }
+  if (!capabilities.notes) throw cannotHonour(kind, 'note');
+}
+
+function cannotHonour(kind: string, option: string): LockUsageError {
+  return new LockUsageError(`The ${kind} store cannot honour "${option}"`);
 }

@@ -1,98 +1,91 @@
-import { detach } from './context.js';
+import type { Clock, Timer } from '../core/clock.js';
+import { detach } from './detach.js';
 
-/** Something that happens at a time on the `performance.now()` clock. */
-export interface Alarm {
+/** Something that happens at a time on the engine's clock. Only the scheduler writes its fields. */
+export interface Task {
   dueAt: number;
-  /** Its place in the scheduler's heap, or `UNSET`. */
-  slot: number;
-  ring(): void;
+  /** Its place in the scheduler's heap, or `UNSCHEDULED`. */
+  heapIndex: number;
+  onDue(firedAt: number): void;
 }
 
-export const UNSET = -1;
+export const UNSCHEDULED = -1;
 
-export function alarm(ring: () => void): Alarm {
-  return { dueAt: 0, slot: UNSET, ring };
+export function task(onDue: Task['onDue']): Task {
+  return { dueAt: 0, heapIndex: UNSCHEDULED, onDue };
 }
 
-const LONGEST_SLEEP = 2 ** 31 - 1;
-
-/** One timer for all renewals and deadlines. Most alarms are cancelled before it has to move. */
+/** One timer for all renewals and deadlines. Most tasks are cancelled before it has to move. */
 export class Scheduler {
-  private readonly heap: Alarm[] = [];
-  private timer: NodeJS.Timeout | undefined;
+  private readonly heap: Task[] = [];
+  private timer: Timer | undefined;
   private timerDueAt = Infinity;
-  private timerSource: typeof setTimeout | undefined;
 
-  /** Sets the alarm, or moves it. One set for `Infinity` keeps the process alive and never rings. */
-  set(alarm: Alarm, dueAt: number): void {
-    alarm.dueAt = dueAt;
-    if (alarm.slot === UNSET) {
-      alarm.slot = this.heap.push(alarm) - 1;
-      if (alarm.slot === 0) this.timer?.ref();
+  constructor(readonly clock: Clock) {}
+
+  /** Schedules the task, or moves it. One due at `Infinity` only keeps the process alive. */
+  set(task: Task, dueAt: number): void {
+    task.dueAt = dueAt;
+    if (task.heapIndex === UNSCHEDULED) {
+      task.heapIndex = this.heap.push(task) - 1;
+      if (task.heapIndex === 0) this.timer?.keepAlive(true);
     }
-    this.restoreOrder(alarm);
-    // A test that swaps real timers for fake ones, or back, leaves the old timer dead.
-    if (dueAt < this.timerDueAt || this.timerSource !== setTimeout) this.arm();
+    this.restoreOrder(task);
+    if (dueAt < this.timerDueAt || !this.timer || this.timer.orphaned) this.arm();
   }
 
-  /** Returns whether the alarm had yet to ring. */
-  cancel(alarm: Alarm): boolean {
-    if (alarm.slot === UNSET) return false;
+  /** Returns whether the task was scheduled. */
+  cancel(task: Task): boolean {
+    if (task.heapIndex === UNSCHEDULED) return false;
     const last = this.heap.pop()!;
-    if (last !== alarm) {
-      last.slot = alarm.slot;
+    if (last !== task) {
+      last.heapIndex = task.heapIndex;
       this.restoreOrder(last);
     }
-    alarm.slot = UNSET;
-    if (this.heap.length === 0) this.timer?.unref();
+    task.heapIndex = UNSCHEDULED;
+    if (this.heap.length === 0) this.timer?.keepAlive(false);
     return true;
   }
 
   private arm(): void {
-    clearTimeout(this.timer);
-    this.timerSource = this.timer = undefined;
+    this.timer?.cancel();
+    this.timer = undefined;
     this.timerDueAt = this.heap[0]?.dueAt ?? Infinity;
     if (this.heap.length === 0) return;
 
-    const delay = Math.ceil(this.timerDueAt - performance.now());
-    this.timerSource = setTimeout;
-    this.timer = detach(() =>
-      // After a stall, replies that arrived in time are read before their deadlines ring.
-      setTimeout(
-        () => setImmediate(this.ringDue, performance.now()),
-        Math.min(Math.max(delay, 1), LONGEST_SLEEP),
-      ),
-    );
+    const { clock } = this;
+    this.timer = detach(() => clock.setTimer(this.runDueTasks, this.timerDueAt - clock.now()));
+    this.timer.keepAlive(true);
   }
 
-  private readonly ringDue = (now: number): void => {
-    for (let next = this.heap[0]; next && next.dueAt <= now; next = this.heap[0]) {
+  private readonly runDueTasks = (firedAt: number): void => {
+    for (let next = this.heap[0]; next && next.dueAt <= firedAt; next = this.heap[0]) {
       this.cancel(next);
-      next.ring();
+      next.onDue(firedAt);
     }
     this.arm();
   };
 
-  private restoreOrder(alarm: Alarm): void {
+  private restoreOrder(task: Task): void {
     const { heap } = this;
-    let { slot } = alarm;
-    while (slot > 0) {
-      const parent = (slot - 1) >> 1;
-      if (heap[parent]!.dueAt <= alarm.dueAt) break;
-      this.place(heap[parent]!, slot);
-      slot = parent;
+    let index = task.heapIndex;
+    while (index > 0) {
+      const parent = (index - 1) >> 1;
+      if (heap[parent]!.dueAt <= task.dueAt) break;
+      this.place(heap[parent]!, index);
+      index = parent;
     }
-    for (let child = slot * 2 + 1; child < heap.length; child = slot * 2 + 1) {
+    for (let child = index * 2 + 1; child < heap.length; child = index * 2 + 1) {
       if (child + 1 < heap.length && heap[child + 1]!.dueAt < heap[child]!.dueAt) child++;
-      if (heap[child]!.dueAt >= alarm.dueAt) break;
-      this.place(heap[child]!, slot);
-      slot = child;
+      if (heap[child]!.dueAt >= task.dueAt) break;
+      this.place(heap[child]!, index);
+      index = child;
     }
-    this.place(alarm, slot);
+    this.place(task, index);
   }
 
-  private place(alarm: Alarm, slot: number): void {
-    this.heap[slot] = alarm;
-    alarm.slot = slot;
+  private place(task: Task, index: number): void {
+    this.heap[index] = task;
+    task.heapIndex = index;
   }
 }

@@ -1,27 +1,43 @@
-import { uptime } from 'node:process';
-// The real one: a test's fake timers must not hold up `app.close()`.
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Acquirer } from './acquirer.js';
-import type { LockEngine } from './engine.js';
-import type { StoreLink } from './store-link.js';
+import type { Clock } from '../core/clock.js';
+import type { Acquirer } from './acquire/acquirer.js';
+import type { PendingCalls } from './acquire/pending-calls.js';
+import type { LockEvents } from './events.js';
+import type { StoreSession } from './transport/store-session.js';
 
 const CHECK_INTERVAL = 5;
 
+interface Stoppable {
+  stop(): Promise<void>;
+}
+
 /** Closes an engine without ever freeing a lock under running work. */
 export class Shutdown {
-  electionsStopped = false;
+  private readonly elections = new Set<Stoppable>();
+  private electionsStopped = false;
   private drained: Promise<void> | undefined;
   private closed: Promise<void> | undefined;
 
   constructor(
-    private readonly engine: LockEngine,
-    private readonly acquirer: Acquirer,
+    private readonly acquirers: readonly Acquirer[],
+    private readonly pending: PendingCalls,
+    private readonly events: LockEvents,
+    private readonly clock: Clock,
     private readonly timeout: number,
   ) {}
 
+  /** Returns whether elections may still start. */
+  addElection(election: Stoppable): boolean {
+    this.elections.add(election);
+    return !this.electionsStopped;
+  }
+
+  removeElection(election: Stoppable): void {
+    this.elections.delete(election);
+  }
+
   stopElections(): void {
     this.electionsStopped = true;
-    for (const election of this.engine.elections) void election.stop();
+    for (const election of this.elections) void election.stop();
   }
 
   drain(): Promise<void> {
@@ -30,47 +46,47 @@ export class Shutdown {
 
   close(): Promise<void> {
     return (this.closed ??= this.drain().then(async () => {
-      await Promise.all(this.links.map(disconnect));
+      await Promise.all(this.acquirers.map((acquirer) => this.disconnect(acquirer)));
     }));
   }
 
-  private get links(): StoreLink[] {
-    return [...this.engine.links.values()];
-  }
-
   private async waitForHolders(): Promise<void> {
-    const { links, acquirer } = this;
+    const { acquirers, pending } = this;
     this.stopElections();
-    acquirer.refuseNewCalls();
-    await until(
-      () => acquirer.isIdle && links.every(({ holders }) => holders.size === 0),
-      this.timeout,
-    );
+    pending.refuseNewCalls();
+    for (const { cohorts } of acquirers) cohorts.close();
+    const isIdle = () => pending.isEmpty && acquirers.every(({ holders }) => holders.size === 0);
+    await this.until(isIdle, this.timeout);
 
-    acquirer.failWaitingCalls();
-    const overdue = links.flatMap(({ holders }) => holders.all());
+    pending.failAll();
+    const overdue = acquirers.flatMap(({ holders }) => holders.all());
     for (const { hold } of overdue) hold.abandon();
     if (overdue.length > 0) {
       const message = `${overdue.length} lock(s) were still held after shutdownTimeout; their signals were aborted`;
-      this.engine.events.emit('warning', message);
+      this.events.emit('warning', message);
     }
-    await Promise.all(links.map(releasesSent));
+    await Promise.all(acquirers.map(({ session }) => this.releasesAnswered(session)));
   }
-}
 
-async function disconnect(link: StoreLink): Promise<void> {
-  if (link.holders.size === 0 || !link.store.capabilities.sessionBound) return link.close();
-  // Closing the session would free the locks of work that still runs.
-  link.holders.onEmpty = () => void releasesSent(link).then(() => link.close());
-}
+  private async disconnect({ session, holders }: Acquirer): Promise<void> {
+    if (holders.size === 0 || !session.store.capabilities.sessionBound) return session.close();
+    // Closing the session would free the locks of work that still runs.
+    holders.onEmpty = () => void this.releasesAnswered(session).then(() => session.close());
+  }
 
-async function releasesSent(link: StoreLink): Promise<void> {
-  // A relay releases its lease a moment after its last holder has left.
-  await sleep(0);
-  await until(() => link.releasing === 0, link.timeout);
-}
+  private async releasesAnswered(session: StoreSession): Promise<void> {
+    // Calls that have just been failed give their keys back a moment later.
+    await this.clock.sleep(0);
+    await this.until(() => !session.isReleasing, session.timeout);
+  }
 
-async function until(condition: () => boolean, timeout: number): Promise<void> {
-  const deadline = uptime() + timeout / 1000;
-  while (!condition() && uptime() < deadline) await sleep(CHECK_INTERVAL);
+  /** It counts its own sleeps, since a test's fake timers may have stopped the clock. */
+  private async until(condition: () => boolean, timeout: number): Promise<void> {
+    const { clock } = this;
+    const start = clock.now();
+    for (let slept = 0; !condition(); slept += CHECK_INTERVAL) {
+      if (Math.max(slept, clock.now() - start) >= timeout) return;
+      await clock.sleep(CHECK_INTERVAL);
+    }
+  }
 }

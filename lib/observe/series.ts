@@ -35,6 +35,7 @@ export class LockSeries {
     cancelled: 0,
     foreign: 0,
     skipped: 0,
+    deadlock: 0,
   };
   readonly grantedWaits: Distribution;
   readonly failedWaits: Distribution;

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { isObservable } from 'rxjs';
-import type { Call } from '../../engine/call.js';
-import type { LockEngine, Plan } from '../../engine/engine.js';
+import type { Call, Plan } from '../../engine/call.js';
+import type { LockEngine } from '../../engine/engine.js';
 import { LockUsageError } from '../../core/errors.js';
 import { LockService } from '../../lock.service.js';
 import { naming } from './locked-method.js';
@@ -53,7 +53,9 @@ export class LockInterceptor {
     const plan = this.planFor(locked);
     const key = locked.keyOf(args, instance);
     const shardBy = locked.shardOf?.(args, instance);
-    return naming(locked.name, () => this.engine.createCall(plan, key, shardBy, signal));
+    return naming(locked.name, () =>
+      this.engine.createCall(plan, key, { shardBy, signal, note: locked.options.note }),
+    );
   }
 
   private addPlan(locked: LockedMethod): Plan {

@@ -4,7 +4,8 @@ import { EMPTY, Observable, defer, fromEvent, isObservable, mergeAll, of, takeUn
 import type { ObservableInput } from 'rxjs';
 import type { Call } from '../../engine/call.js';
 import type { LockEngine } from '../../engine/engine.js';
-import type { Handle, LockHandle } from '../../engine/handle.js';
+import type { Handle } from '../../engine/ownership/handle.js';
+import type { LockHandle } from '../../engine/ownership/lock-handle.js';
 
 interface LockedStream {
   readonly createCall: (signal: AbortSignal) => Call;

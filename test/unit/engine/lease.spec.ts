@@ -83,12 +83,36 @@ describe('a lease, on fake time', () => {
   it('counts from the request, not from the reply', async () => {
     const store = faultyStore();
     store.faults.acquire = (send) =>
-      send().then((grant) => new Promise((resolve) => setTimeout(resolve, 800, grant)));
+      send().then((grant) => new Promise((resolve) => setTimeout(resolve, 300, grant)));
     const acquiring = startLocks({ store }).acquire('k', { ttl: 1000, renew: false });
-    await advance(800);
+    await advance(300);
     const handle = await acquiring;
-    await advance(200);
+    await advance(700);
     expect(handle.held).toBe(false);
+  });
+
+  it('asks again rather than start work on a grant that took over a third of the ttl', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) => {
+      store.faults = {};
+      return send().then((grant) => new Promise((resolve) => setTimeout(resolve, 800, grant)));
+    };
+    const locks = startLocks({ store });
+    const acquiring = locks.acquire('k', { ttl: 1000, renew: false, wait: 0 });
+    await advance(800);
+    await acquiring;
+    expect((await locks.inspect('k')).holders[0].timeLeft).toBe(1000);
+  });
+
+  it('blames a store that is always that slow, and leaves nothing', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) =>
+      send().then((grant) => new Promise((resolve) => setTimeout(resolve, 400, grant)));
+    const locks = startLocks({ store });
+    const failure = caught(locks.acquire('k', { ttl: 1000, wait: 0 }));
+    await advance(1210);
+    expect((await failure).message).toContain('over a third of the ttl');
+    expect((await locks.inspect('k')).holders).toEqual([]);
   });
 
   it('succeeds when the release fails, and releases in the background', async () => {
@@ -171,16 +195,46 @@ describe('a lease, on real time', () => {
     expect([error.key, error.result]).toEqual(['k', false]);
   });
 
-  it('survives a stall past the short lease of a hand-over, which was renewed first', async () => {
+  it('does not start work on the short lease of a hand-over', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
     store.faults.acquire = (send) => send().then(() => ({ status: 'taken' }));
-    store.faults.renew = (send) => send().then((given) => sleep(1, given));
-    const call = locks.withLock('k', () => (blockEventLoop(400), 'done'));
+    const work = (lock) => (blockEventLoop(400), [lock.held, [...store.requests]]);
+    const call = locks.withLock('k', work);
     await sleep(1);
+    store.faults = {};
     const grant = { status: 'granted', token: 1, ttl: 300 };
     store.contexts[0].listener.granted(1, grant, performance.now());
-    expect(await call).toBe('done');
+    expect(await call).toEqual([true, ['acquire', 'acquire']]);
+  });
+
+  it('is not lost while the unread reply to a renewal may yet save it', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const renewing = gate();
+    store.faults.renew = (send) =>
+      send()
+        .then(() => (renewing.open(), new Promise(setImmediate)))
+        .then(() => 60_000);
+    const work = async (lock) => {
+      await renewing.opened;
+      blockEventLoop(900);
+      expect([lock.held, lock.signal.aborted]).toEqual([false, false]);
+      return locks.withLock('k', () => lock.held);
+    };
+    expect(await locks.withLock('k', work, { ttl: 1200 })).toBe(true);
+  });
+
+  it('does not blame the store for a stall of its own', async () => {
+    const store = faultyStore();
+    store.faults.acquire = (send) =>
+      sleep(1)
+        .then(() => sleep(10))
+        .then(send);
+    const locks = startLocks({ store, storeTimeout: 400 });
+    const calls = Array.from({ length: 40 }, (_, n) => locks.withLock(`k:${n}`, () => 'done'));
+    blockEventLoop(500);
+    expect(await Promise.all(calls)).toEqual(Array(40).fill('done'));
   });
 
   it('passes the work’s own error through a loss', async () => {

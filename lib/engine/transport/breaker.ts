@@ -1,7 +1,8 @@
 import { CircuitState, ConsecutiveBreaker, circuitBreaker, handleAll } from 'cockatiel';
 import type { CircuitBreakerPolicy } from 'cockatiel';
-import { checkOptionNames, duration, wholeNumber } from '../core/validation.js';
-import type { Duration } from '../core/validation.js';
+import type { Clock, Timer } from '../../core/clock.js';
+import { checkOptionNames, duration, wholeNumber } from '../../core/validation.js';
+import type { Duration } from '../../core/validation.js';
 
 export interface BreakerOptions {
   /** How many store faults in a row open the breaker. Default 5. */
@@ -22,11 +23,12 @@ export class Breaker {
   private readonly policy: CircuitBreakerPolicy;
   private readonly probeInterval: number;
   private faulty = false;
-  private probeTimer: NodeJS.Timeout | undefined;
+  private probeTimer: Timer | undefined;
   private stopped = false;
 
   constructor(
     options: BreakerOptions,
+    private readonly clock: Clock,
     private readonly ping: () => Promise<void>,
     private readonly onChange: (open: boolean) => void,
   ) {
@@ -55,7 +57,7 @@ export class Breaker {
 
   stop(): void {
     this.stopped = true;
-    clearTimeout(this.probeTimer);
+    this.probeTimer?.cancel();
     this.setOpen(false);
   }
 
@@ -63,7 +65,7 @@ export class Breaker {
     if (this.stopped) return;
     if (state === CircuitState.Open) {
       const probe = () => void this.policy.execute(this.ping).catch(ignore);
-      this.probeTimer = setTimeout(probe, this.probeInterval).unref();
+      this.probeTimer = this.clock.setTimer(probe, this.probeInterval);
     }
     this.setOpen(state !== CircuitState.Closed);
   }

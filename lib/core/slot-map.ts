@@ -6,7 +6,7 @@ const SMALLEST = 1024;
  * A `Map` would do, but one that sees an insert and a delete for every lock leaves a chain of old
  * tables behind, which makes the garbage collector promote every call that was ever in them.
  */
-export class Roster<Member> {
+export class SlotMap<Member> {
   size = 0;
   private lastId = 0;
   private ids = new Float64Array(SMALLEST);
@@ -38,12 +38,14 @@ export class Roster<Member> {
     return this.ids[slot] === id ? this.members[slot] : undefined;
   }
 
-  delete(id: number): void {
-    if (this.get(id) === undefined) return;
+  /** Returns whether it was there. */
+  delete(id: number): boolean {
+    if (this.get(id) === undefined) return false;
     const slot = this.slotOf(id);
     this.ids[slot] = 0;
     this.members[slot] = undefined;
     if (--this.size === 0 && this.ids.length > SMALLEST) this.resize(SMALLEST);
+    return true;
   }
 
   /** The members as they are now, oldest first. */
@@ -51,9 +53,9 @@ export class Roster<Member> {
     return Array.from(this.ids.filter(Boolean).sort(), (id) => this.get(id)!);
   }
 
-  /** A bounded number of slots: all of them, unless the roster has had to grow. */
-  sample(): (Member | undefined)[] {
-    return this.members.slice(0, SMALLEST);
+  /** Whether some member passes the test. Among very many it may miss one, rather than be slow. */
+  sample(test: (member: Member) => boolean): boolean {
+    return this.members.slice(0, SMALLEST).some((member) => member !== undefined && test(member));
   }
 
   private slotOf(id: number): number {

@@ -1,0 +1,283 @@
+import type { Claim, Grant } from '../../contract/store.js';
+import { stallBetween } from '../../core/deadline.js';
+import type { LossCause } from '../events.js';
+import type { LockSettings } from '../options.js';
+import { UNSCHEDULED } from '../scheduler.js';
+import type { Task } from '../scheduler.js';
+import type { Claimant, StoreSession } from '../transport/store-session.js';
+import type { Hold, HoldListener } from './hold.js';
+import { NO_LIMITS, extendLimits, limitsFrom, ttlWithin } from './limits.js';
+import { Renewal } from './renewal.js';
+import { freshUntil, validUntil } from './timing.js';
+import type { Verdict } from './verdict.js';
+
+/**
+ * docs/architecture.md draws these. A lease is `unknown` when its time has run out in a stall, but
+ * the unread reply to a renewal may yet show that it never lapsed.
+ */
+type LeaseState = 'valid' | 'unknown' | 'lost' | 'ended';
+
+/** What a lease needs of the store that granted it. */
+export interface Grantor {
+  readonly session: StoreSession;
+  /** Whether this is the in-process fallback. */
+  readonly degraded: boolean;
+  /** Told of each release that its caller does not wait for. */
+  onLazyRelease(key: string, released: Promise<unknown>): void;
+}
+
+const LONGEST_RETRY_PAUSE = 200;
+
+/** A granted claim, and the watchdog that renews it. */
+export class Lease implements Hold, Claimant, Task {
+  dueAt = 0;
+  heapIndex = UNSCHEDULED;
+  readonly storeToken: number | undefined;
+  private state: LeaseState = 'valid';
+  private ttl: number;
+  private limits = NO_LIMITS;
+  private freshUntil = 0;
+  private validUntil = 0;
+  /** When the ttl that we last asked for runs out. */
+  private askedUntil: number;
+  private renewal: Renewal | undefined;
+  private lastRenewalFailed = false;
+  private lossCause: LossCause | undefined;
+  private listener: HoldListener | undefined;
+  private verdict: Promise<boolean> | undefined;
+
+  /**
+   * @param since A time that precedes the grant.
+   * @param startedAt When a fixed lease begins.
+   * @param isOneOfSeveral Its call has more keys, so its limits wait for `begin`.
+   */
+  constructor(
+    private readonly grantor: Grantor,
+    readonly claim: Claim,
+    private readonly settings: LockSettings,
+    grant: Grant,
+    since: number,
+    startedAt: number,
+    isOneOfSeveral: boolean,
+  ) {
+    this.storeToken = grant.token;
+    this.ttl = settings.ttl;
+    this.askedUntil = startedAt + claim.ttl;
+    if (!isOneOfSeveral) this.limits = limitsFrom(this.now(), settings, this.askedUntil);
+    this.prolong(since, grant.ttl);
+  }
+
+  get degraded(): boolean {
+    return this.grantor.degraded;
+  }
+
+  get token(): number | undefined {
+    return this.degraded ? undefined : this.grantor.session.publicToken(this.storeToken);
+  }
+
+  get held(): boolean {
+    if (this.state !== 'valid') return false;
+    const now = this.now();
+    if (now < this.validUntil) return true;
+    if (this.renewal && now < this.limits.maxHoldUntil) this.state = 'unknown';
+    else this.lose(this.causeOfExpiry(now));
+    return false;
+  }
+
+  /** Whether work may start on it. */
+  get isFresh(): boolean {
+    return this.state === 'valid' && this.now() < this.freshUntil;
+  }
+
+  listen(listener: HoldListener | undefined): void {
+    this.listener = listener;
+  }
+
+  check(): Verdict {
+    if (this.held) return true;
+    return this.state === 'unknown' && this.renewal!.settled().then(() => this.held);
+  }
+
+  async confirm(): Promise<boolean> {
+    // A renewal that is already on its way says nothing about the time since it was sent.
+    await this.renewal?.settled();
+    if (this.held) await this.renew().settled();
+    return this.verdict ?? this.lossCause !== 'revoked';
+  }
+
+  begin(): Promise<unknown> | undefined {
+    const now = this.now();
+    const limits = (this.limits = limitsFrom(now, this.settings, now + this.claim.ttl));
+    // The store must hear of a new end, or a crash would free the key at the old one.
+    if (limits.keepUntil > 0 || limits.fixedUntil !== Infinity || !this.isFresh) {
+      return this.renewAfresh();
+    }
+    this.shortenTo(limits.maxHoldUntil);
+    return undefined;
+  }
+
+  extend(ttl: number): Promise<boolean> {
+    return this.renewAfresh((now) => {
+      this.ttl = ttl;
+      this.limits = extendLimits(this.limits, now, ttl);
+      // The store may shorten the lease even if its reply never comes.
+      this.shortenTo(validUntil(now, ttlWithin(this.limits, now, ttl)));
+    });
+  }
+
+  async transfer(ticket: string, ttl: number): Promise<boolean> {
+    if (!this.held) return this.release().then(() => false);
+    const { session } = this.grantor;
+    const { claim } = this;
+    this.stop();
+    const moved = session.ask((store) => store.transfer!(claim, ticket, ttl), claim.key);
+    this.verdict = moved.catch(() => true);
+    try {
+      if (await moved) return true;
+      this.reportLoss('revoked');
+      return false;
+    } finally {
+      // It frees the key if the transfer failed, and leaves it alone otherwise.
+      session.release(claim);
+    }
+  }
+
+  release(unused = false): Promise<boolean> {
+    if (this.verdict) return this.verdict;
+    const held = this.check();
+    if (typeof held === 'boolean') return this.end(held, unused);
+    return held.then((known) => this.verdict ?? this.end(known, unused));
+  }
+
+  releaseLazily(): Verdict {
+    if (this.verdict) return this.verdict;
+    const held = this.check();
+    this.grantor.onLazyRelease(this.claim.key, this.release());
+    return held;
+  }
+
+  abandon(): void {
+    this.lose('shutdown');
+    this.grantor.session.scheduler.cancel(this);
+  }
+
+  recheck(): void {
+    if (this.renewal) void this.confirm();
+    else if (this.held) this.renew();
+  }
+
+  onRevoked(): void {
+    this.lose('revoked');
+  }
+
+  onDue(firedAt: number): void {
+    if (this.state === 'lost') {
+      void this.end(false, false);
+      this.listener?.onLapsed();
+    } else if (firedAt >= this.validUntil) {
+      // Replies have been read since then, so there is nothing more to learn in time.
+      this.lose(this.causeOfExpiry(firedAt));
+    } else if (this.held || this.state === 'unknown') {
+      this.renew();
+    }
+  }
+
+  onRenewed({ sentAt, ttl }: Renewal, given: number): void {
+    this.renewal = undefined;
+    this.lastRenewalFailed = false;
+    if (this.state === 'lost' || this.state === 'ended') return;
+    if (given === 0) return this.onRevoked();
+    this.state = 'valid';
+    this.askedUntil = sentAt + ttl;
+    this.prolong(sentAt, given);
+  }
+
+  onRenewalFault(): void {
+    this.renewal = undefined;
+    this.lastRenewalFailed = true;
+    if (this.state === 'unknown') this.state = 'valid';
+    if (this.held) this.scheduleBy(this.now() + Math.min(this.ttl / 10, LONGEST_RETRY_PAUSE));
+  }
+
+  /** Renews with a request that leaves after now. Resolves whether the key is still held. */
+  private async renewAfresh(prepare?: (now: number) => void): Promise<boolean> {
+    while (this.renewal) await this.renewal.settled();
+    if (!this.held) return false;
+    prepare?.(this.now());
+    const fault = await this.renew().settled();
+    if (fault) throw fault;
+    return this.held;
+  }
+
+  private renew(): Renewal {
+    this.scheduleBy(Infinity);
+    if (!this.renewal) {
+      const now = this.now();
+      this.renewal = new Renewal(this, ttlWithin(this.limits, now, this.ttl), now);
+      this.grantor.session.request(this.renewal, now);
+    }
+    return this.renewal;
+  }
+
+  private prolong(since: number, given: number): void {
+    const { fixedUntil, maxHoldUntil } = this.limits;
+    const usable = Math.min(given, fixedUntil - since);
+    this.validUntil = Math.min(validUntil(since, usable), maxHoldUntil);
+    this.freshUntil = freshUntil(since, given);
+    this.scheduleBy(since + given >= fixedUntil ? Infinity : this.freshUntil);
+  }
+
+  private shortenTo(end: number): void {
+    this.validUntil = Math.min(this.validUntil, end);
+    this.scheduleBy(this.dueAt);
+  }
+
+  /** Wakes the watchdog at `time`, or when the lease runs out if that is sooner. */
+  private scheduleBy(time: number): void {
+    this.grantor.session.scheduler.set(this, Math.min(time, this.validUntil));
+  }
+
+  private causeOfExpiry(now: number): LossCause {
+    const { maxHoldUntil, fixedUntil } = this.limits;
+    if (this.validUntil >= maxHoldUntil) return 'maxHold';
+    if (this.lastRenewalFailed) return 'unreachable';
+    if (this.renewal) return stallBetween(this.validUntil, now) > 0 ? 'stalled' : 'unreachable';
+    return fixedUntil === Infinity ? 'stalled' : 'expired';
+  }
+
+  private lose(cause: LossCause): void {
+    if (this.state === 'lost' || this.state === 'ended') return;
+    this.state = 'lost';
+    // A store without leases would keep the key for as long as the work drags on.
+    this.grantor.session.scheduler.set(this, this.askedUntil);
+    this.reportLoss(cause);
+    if (cause === 'revoked') this.listener?.onLapsed();
+  }
+
+  private reportLoss(cause: LossCause): void {
+    if (this.lossCause) return;
+    this.lossCause = cause;
+    this.listener?.onLost(cause);
+  }
+
+  private end(held: boolean, unused: boolean): Promise<boolean> {
+    // A listener that heard of the loss may have released already.
+    if (this.verdict) return this.verdict;
+    this.stop();
+    return (this.verdict = new Promise((resolve) => {
+      this.grantor.session.release(this.claim, unused ? 0 : this.limits.keepUntil, (wasHeld) => {
+        if (!wasHeld) this.reportLoss('revoked');
+        resolve(held && wasHeld);
+      });
+    }));
+  }
+
+  private stop(): void {
+    this.state = 'ended';
+    this.grantor.session.scheduler.cancel(this);
+  }
+
+  private now(): number {
+    return this.grantor.session.clock.now();
+  }
+}
