@@ -1,69 +1,41 @@
-import type {
-  Answer,
-  Claim,
-  HeldLock,
-  LockState,
-  LockWaiter,
-  StoreConnection,
-  StoreContext,
-} from '../../contract/store.js';
-import type { KeyState, LockTable, Place } from './table.js';
+import type { Answer, Claim, Grant, HeldLock, LockState } from '../../contract/store.js';
+import type { StoreConnection, StoreContext } from '../../contract/store.js';
+import type { KeyState } from '../kit/cas/key-state.js';
+import { listenerOf } from './table.js';
+import type { MemoryTable } from './table.js';
 
 export class MemoryConnection implements StoreConnection {
   constructor(
-    private readonly table: LockTable,
+    private readonly table: MemoryTable,
     private readonly owner: StoreContext,
   ) {}
 
   acquire(claim: Claim): Promise<Answer> {
-    const id = this.idOf(claim);
-    return this.update(claim.key, (state): Answer => {
-      const held = state.holders.get(id);
-      if (held) return this.table.grant(state, held);
-
-      const permits = state.anyHolder?.claim.permits ?? claim.permits;
-      if (permits !== claim.permits) return { status: 'mismatch', permits };
-
-      const now = performance.now();
-      const place = { id, claim, owner: this.owner, since: now, expiresAt: 0, token: 0 };
-      if (state.queue.size === 0 && state.admits(claim)) return this.table.grant(state, place);
-
-      const joined = claim.queue && !state.queue.has(id);
-      if (joined) state.queue.set(id, place);
-      return { status: 'taken', retryIn: state.nextExpiry - now, joined };
-    });
+    return this.update(claim.key, (state) => state.acquire(this.owner, claim));
   }
 
-  renew(claim: Claim, ttl: number): Promise<number> {
-    return this.update(claim.key, (state) => {
-      const holder = state.holders.get(this.idOf(claim));
-      if (!holder) return 0;
-      state.prolong(holder, ttl);
-      return ttl;
-    });
+  renew({ id, key }: Claim, ttl: number): Promise<number> {
+    return this.update(key, (state) => (state.renew(this.owner, id, ttl) ? ttl : 0));
   }
 
-  release(claim: Claim, linger: number): Promise<boolean> {
-    const id = this.idOf(claim);
-    return this.update(claim.key, (state) => {
-      state.queue.delete(id);
-      const holder = state.holders.get(id);
-      if (!holder) return false;
-      if (linger > 0) state.prolong(holder, linger);
-      else state.holders.delete(id);
-      return true;
-    });
+  release({ id, key }: Claim, linger: number): Promise<boolean> {
+    return this.update(key, (state) => state.release(this.owner, id, linger));
+  }
+
+  transfer({ id, key }: Claim, ticket: string, ttl: number): Promise<boolean> {
+    return this.update(key, (state) => state.transfer(this.owner, id, ticket, ttl));
+  }
+
+  adopt(claim: Claim, ticket: string): Promise<Grant | undefined> {
+    return this.update(claim.key, (state) => state.adopt(this.owner, claim, ticket));
+  }
+
+  annotate({ id, key }: Claim, text: string): Promise<void> {
+    return this.update(key, (state) => state.annotate(this.owner, id, text));
   }
 
   inspect(key: string): Promise<LockState> {
-    return this.update(key, ({ holders, queue }) => ({
-      holders: [...holders.values()].map((holder) => ({
-        ...describe(holder),
-        token: holder.token,
-        timeLeft: Math.round(holder.expiresAt - performance.now()),
-      })),
-      waiters: [...queue.values()].map(describe),
-    }));
+    return this.update(key, (state) => state.describe());
   }
 
   async *list(prefix: string): AsyncIterable<HeldLock> {
@@ -74,11 +46,10 @@ export class MemoryConnection implements StoreConnection {
   }
 
   forceRelease(key: string): Promise<boolean> {
-    return this.update(key, ({ holders }) => {
-      const evicted = [...holders.values()];
-      holders.clear();
+    return this.update(key, (state) => {
+      const evicted = state.evict();
       void Promise.resolve().then(() => {
-        for (const { owner, claim } of evicted) owner.listener.lost(claim.id);
+        for (const holder of evicted) if (!holder.ticket) listenerOf(holder).lost(holder.id);
       });
       return evicted.length > 0;
     });
@@ -90,21 +61,13 @@ export class MemoryConnection implements StoreConnection {
 
   /** Like a process that ends: its waiters are gone, and its leases run out by themselves. */
   close(): Promise<void> {
-    for (const { queue } of this.table.keys.values()) {
-      for (const { id, owner } of queue.values()) if (owner === this.owner) queue.delete(id);
+    for (const state of this.table.keys.values()) {
+      state.removeWaiters(({ owner }) => owner === this.owner);
     }
     return Promise.resolve();
   }
 
   private update<T>(key: string, change: (state: KeyState) => T): Promise<T> {
-    return Promise.resolve(this.table.update(key, change));
+    return Promise.resolve(this.table.update(key, this.owner.clock, change));
   }
-
-  private idOf(claim: Claim): string {
-    return `${this.owner.session}:${claim.id}`;
-  }
-}
-
-function describe({ owner: { host, pid }, claim: { mode }, since }: Place): LockWaiter {
-  return { host, pid, mode, age: Math.round(performance.now() - since) };
 }

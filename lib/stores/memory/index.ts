@@ -1,7 +1,8 @@
 import { checkOptionNames } from '../../core/validation.js';
 import type { LockStore, StoreOptions } from '../../contract/store.js';
+import { ALL_CAPABILITIES } from '../kit/cas/key-state.js';
 import { MemoryConnection } from './connection.js';
-import { LockTable } from './table.js';
+import { MemoryTable } from './table.js';
 
 /**
  * Locks that exclude only within this process, for tests and single-instance apps.
@@ -9,17 +10,10 @@ import { LockTable } from './table.js';
  */
 export function memoryStore(options: StoreOptions = {}): LockStore {
   checkOptionNames('memoryStore', options, ['prefix', 'tokenOffset']);
-  const table = new LockTable();
+  const table = new MemoryTable();
   return {
     kind: 'memory',
-    capabilities: {
-      fifo: true,
-      fencing: true,
-      readLocks: true,
-      semaphores: true,
-      holdAtLeast: true,
-      sessionBound: false,
-    },
+    capabilities: ALL_CAPABILITIES,
     tokenOffset: options.tokenOffset,
     connect: (context) => new MemoryConnection(table, context),
   };

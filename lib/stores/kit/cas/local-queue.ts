@@ -1,0 +1,102 @@
+import { POLL_INTERVAL, WAITER_TTL } from '../../../contract/store.js';
+import type { StoreContext } from '../../../contract/store.js';
+import type { Backlog } from './backlog.js';
+import { byArrival, MICROS } from './entries.js';
+import type { Holder, Waiter } from './entries.js';
+import type { StoredState } from './stored-state.js';
+
+/** The waiting processes share this many places in a key's record, but each has at least two. */
+const LISTED = 32;
+const FEWEST_LISTED = 2;
+
+/**
+ * This connection's waiters on one key, in order of arrival. The key's record lists only the first
+ * few, and one more that stands for the rest, so its size does not grow with the queue. Each change
+ * writes them anew from here, which also restores waiters that were passed over or lost.
+ */
+export class LocalQueue {
+  private readonly waiters = new Map<number, Waiter>();
+  private lastArrival = 0;
+  private askedAt = 0;
+  private hasUnlisted = false;
+
+  constructor(
+    private readonly context: StoreContext,
+    private readonly backlog: Backlog,
+  ) {}
+
+  get size(): number {
+    return this.waiters.size;
+  }
+
+  has(id: number): boolean {
+    return this.waiters.has(id);
+  }
+
+  add(waiter: Waiter): void {
+    this.waiters.set(waiter.id, waiter);
+    this.lastArrival = waiter.since;
+    this.backlog.add(waiter);
+  }
+
+  /** @param wasServed It left from the head, so readers of the backlog know that it is gone. */
+  remove(id: number, wasServed: boolean): void {
+    if (this.waiters.delete(id)) this.backlog.remove(id, wasServed);
+  }
+
+  /** The engine has asked for one of the waiters, which proves them all alive. */
+  noteRequest(): void {
+    this.askedAt = this.context.clock.now();
+  }
+
+  /** Makes the state list the first of these waiters, each at the place of its arrival. */
+  listIn(state: StoredState, hasHeartbeat: boolean): void {
+    const { session, clock } = this.context;
+    const others: Waiter[] = [];
+    const before: Waiter[] = [];
+    for (const waiter of state.waiters.values()) {
+      (waiter.owner.session === session ? before : others).push(waiter);
+    }
+    const lifeLeft = this.askedAt + WAITER_TTL - clock.now();
+    const sessions = new Set(others.map(({ owner }) => owner.session)).size + 1;
+    const share = Math.max(FEWEST_LISTED, Math.floor(LISTED / sessions));
+    const listed = lifeLeft > 0 ? this.firstWaiting(state, share) : [];
+
+    const isSame = (waiter: Waiter, index: number) =>
+      waiter.id === before[index]?.id && waiter.backlog === before[index].backlog;
+    if (listed.length !== before.length || !listed.every(isSame)) state.changed = true;
+    state.waiters.clear();
+    for (const waiter of [...others, ...listed].sort(byArrival)) state.addWaiter(waiter);
+    state.lastArrival = Math.max(state.lastArrival, this.lastArrival);
+    this.hasUnlisted = listed.length > share;
+    if (listed.length === 0) return;
+
+    // With a heartbeat, this only rides along with other changes, which spares short waits theirs.
+    const aliveUntil = state.now + Math.floor(lifeLeft * MICROS);
+    const gain = aliveUntil - (state.aliveUntil.get(session) ?? 0);
+    if (!hasHeartbeat && gain > (POLL_INTERVAL / 2) * MICROS) state.changed = true;
+    state.aliveUntil.set(session, aliveUntil);
+  }
+
+  /** The waiters that the state shows as holders. */
+  admittedIn(state: StoredState): Holder[] {
+    return [...state.holders.values()].filter(
+      ({ owner, id, ticket }) => owner.session === this.context.session && !ticket && this.has(id),
+    );
+  }
+
+  /** Lets `inspect` see the waiters that the record does not list. */
+  publish(): void {
+    this.backlog.publish(this.hasUnlisted && this.size > 0);
+  }
+
+  private firstWaiting(state: StoredState, share: number): Waiter[] {
+    const listed: Waiter[] = [];
+    for (const waiter of this.waiters.values()) {
+      if (state.holderOf(waiter.owner, waiter.id)) continue;
+      if (listed.length < share) listed.push(waiter);
+      else return [...listed, { ...waiter, backlog: this.backlog.id }];
+    }
+    return listed;
+  }
+}

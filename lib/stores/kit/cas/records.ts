@@ -1,0 +1,65 @@
+import type { StoreContext } from '../../../contract/store.js';
+import type { CasAssumptions, CasBackend, CasSnapshot } from './backend.js';
+import { MICROS } from './entries.js';
+
+/** Later than any time. */
+export const NEVER = Number.MAX_SAFE_INTEGER;
+
+/** Allows for a back end whose clock runs this much faster than ours. */
+const DRIFT = 1.0001;
+
+export interface TimedSnapshot extends CasSnapshot {
+  /** A time on our own clock that precedes `now`. */
+  readonly sentAt: number;
+}
+
+/** One connection's access to its back end. It names versions, and follows the back end's clock. */
+export class Records {
+  private lastVersion = 0;
+  private samples = 0;
+  private best = { now: 0, sentAt: 0 };
+
+  constructor(
+    readonly backend: CasBackend,
+    private readonly context: StoreContext,
+  ) {}
+
+  async read(keys: readonly string[]): Promise<TimedSnapshot> {
+    const { clock } = this.context;
+    const sentAt = clock.now();
+    const snapshot = await this.backend.read(keys);
+    const { now } = snapshot;
+    // The quickest request gives the tightest bound, until a clock jumps and proves it wrong.
+    const isTighter = now < this.boundAt(sentAt);
+    if (this.samples++ === 0 || isTighter || now > this.boundAt(clock.now())) {
+      this.best = { now, sentAt };
+    }
+    return { ...snapshot, sentAt };
+  }
+
+  /** A time that the back end's clock has not passed at `time` on ours, once that is known. */
+  estimate(time: number): number | undefined {
+    // The first request includes the time to connect.
+    return this.samples > 1 ? this.boundAt(time) : undefined;
+  }
+
+  /** Replaces a record of the kit's own, which was just read as the last of `snapshot`. */
+  async replace(key: string, snapshot: CasSnapshot, value: string, expiresAt: number) {
+    const { now, server, records } = snapshot;
+    const assumes: CasAssumptions = { now, floor: NEVER, server };
+    const [expected, version] = [records.at(-1)?.version, this.nextVersion(now)];
+    const write = { key, expected, version, value, expiresAt, notify: [], assumes };
+    return this.backend.compareAndSet(write);
+  }
+
+  /** The time and the mark keep it apart from those of other connections with this session. */
+  nextVersion(now: number): string {
+    const { session, renewsOnly } = this.context;
+    const count = (this.lastVersion = (this.lastVersion + 1) % 36 ** 8);
+    return session + now.toString(36) + (renewsOnly ? '+' : '.') + count.toString(36);
+  }
+
+  private boundAt(time: number): number {
+    return this.best.now + Math.ceil((time - this.best.sentAt) * MICROS * DRIFT);
+  }
+}

@@ -1,0 +1,123 @@
+import { POLL_INTERVAL } from '../../../contract/store.js';
+import type { StoreContext } from '../../../contract/store.js';
+import type { Timer } from '../../../core/clock.js';
+import { EPOCH_RECORD } from './backend.js';
+import type { CasRecord } from './backend.js';
+import { MICROS } from './entries.js';
+import { NEVER } from './records.js';
+import type { Records, TimedSnapshot } from './records.js';
+
+/** A stretch of time in which the back end is not known to have lost data. */
+export interface Epoch {
+  readonly server?: string;
+  readonly graceUntil: number;
+  /** At least as high as all earlier tokens that anyone remembers, where the clock is not. */
+  readonly floor: number;
+}
+
+/** A key's record, and all else that a change to it rests on. */
+export interface Reading extends Epoch {
+  readonly record: CasRecord | undefined;
+  readonly now: number;
+  /** A time on our own clock that precedes `now`. */
+  readonly sentAt: number;
+  /** The version of the epoch's record. */
+  readonly epoch?: string;
+}
+
+/** In ms. */
+export const DEFAULT_GRACE = 2000;
+export const LONGEST_GRACE = 60_000;
+
+const MOST_ATTEMPTS = 5;
+
+/**
+ * Notices that the back end may have lost grants: the epoch's record is gone, or names another
+ * server. It then starts a new epoch with a grace period, and has this process's holders reclaim.
+ */
+export class Recovery {
+  /** Stands in for a read. */
+  latest?: Reading;
+  private highestToken = 0;
+  private writing?: Promise<unknown>;
+  private watchUntil = 0;
+  private timer?: Timer;
+  private closed = false;
+
+  /** @param grace In ms. With 0, no epoch is kept. */
+  constructor(
+    private readonly records: Records,
+    private readonly context: StoreContext,
+    private readonly grace: number,
+    private readonly hasHolders: () => boolean,
+  ) {}
+
+  async read(key?: string): Promise<Reading> {
+    const keys = key === undefined ? [] : [key];
+    if (this.grace === 0) {
+      return this.accept(await this.records.read(keys), { graceUntil: 0, floor: 0 });
+    }
+    for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+      const snapshot = await this.records.read([...keys, EPOCH_RECORD]);
+      const record = snapshot.records.at(-1);
+      const found = record && (JSON.parse(record.value) as Epoch);
+      const epoch = this.correct(found, snapshot);
+      if (epoch === found) return this.accept(snapshot, epoch, record?.version);
+      await (this.writing ??= this.records
+        .replace(EPOCH_RECORD, snapshot, JSON.stringify(epoch), NEVER)
+        .finally(() => (this.writing = undefined)));
+    }
+    throw new Error('The server keeps changing: all requests must go to one primary');
+  }
+
+  noteToken(token: number): void {
+    this.highestToken = Math.max(this.highestToken, token);
+  }
+
+  /** Looks for a new epoch during a lease of `ttl` ms, whose renewals may be too far apart. */
+  watch(ttl: number): void {
+    this.watchUntil = Math.max(this.watchUntil, this.context.clock.now() + ttl);
+    if (!this.timer && this.grace > 0) this.schedule();
+  }
+
+  close(): void {
+    this.closed = true;
+    this.timer?.cancel();
+  }
+
+  /** The epoch that should be stored, which is `found` if nothing is wrong with that. */
+  private correct(found: Epoch | undefined, { now, server }: TimedSnapshot): Epoch {
+    const floor = Math.max(found?.floor ?? 0, this.highestToken);
+    // A grace period that seems longer than any began before the clock was set back.
+    const isSound = found && found.graceUntil - now <= LONGEST_GRACE * MICROS;
+    if (!isSound || found.server !== server) {
+      return { server, graceUntil: now + this.grace * MICROS, floor };
+    }
+    const isNew = found.graceUntil !== this.latest?.graceUntil;
+    return isNew && floor > Math.max(found.floor, found.graceUntil) ? { ...found, floor } : found;
+  }
+
+  private accept(snapshot: TimedSnapshot, found: Epoch, epoch?: string): Reading {
+    const { now, sentAt, server, records } = snapshot;
+    const { graceUntil } = found;
+    const floor = Math.max(found.floor, snapshot.floor ?? 0);
+    const isNew = this.latest !== undefined && this.latest.graceUntil !== graceUntil;
+    const reading = { record: records[0], now, sentAt, server, graceUntil, floor, epoch };
+    this.latest = reading;
+    if (isNew) this.context.listener.reconnected();
+    return reading;
+  }
+
+  private schedule(): void {
+    const { clock } = this.context;
+    const interval = Math.min(POLL_INTERVAL, this.grace / 4);
+    const check = () => {
+      this.timer = undefined;
+      if (clock.now() > this.watchUntil || !this.hasHolders()) return;
+      this.schedule();
+      // Renewals report a store that is down.
+      this.read().catch(() => undefined);
+    };
+    if (!this.closed) this.timer = clock.setTimer(check, interval);
+  }
+}
