@@ -1,9 +1,22 @@
 import { join, resolve } from 'node:path';
-import { build } from 'esbuild';
+import { build, type Plugin } from 'esbuild';
 import { tempFolder } from './cleanup.js';
 import { releasedTree } from './released.js';
 
 const bundles = new Map<string, Promise<string>>();
+
+/** In the jest project for Nest 11, programs get that version too. */
+const onNest11 = Reflect.get(globalThis, 'NEST_VERSION') === 11;
+
+const nest11: Plugin = {
+  name: 'nest11',
+  setup(bundler) {
+    const resolveDir = resolve('test/nest11');
+    bundler.onResolve({ filter: /^@nestjs\// }, ({ path, kind, resolveDir: from }) =>
+      from.startsWith(resolveDir) ? undefined : bundler.resolve(path, { kind, resolveDir }),
+    );
+  },
+};
 
 /**
  * Turns a TypeScript program into one JavaScript file, once for each process. That file starts in
@@ -27,6 +40,7 @@ async function compile(file: string, tsconfig: string): Promise<string> {
     platform: 'node',
     format: 'esm',
     keepNames: true,
+    plugins: onNest11 ? [nest11] : [],
     logLevel: 'silent',
     // Nest loads these only for features that the programs do not use.
     external: ['class-*', '@nestjs/microservices*', '@nestjs/platform-*', '@nestjs/websockets*'],
