@@ -1,12 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import type { AcquireOptions, LockError, LockHandle, LockKey } from 'nestjs-distributed-lock';
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { tempFolder } from './cleanup.js';
 import { now } from './clock.js';
 import type { AppProcess } from './faults/app-process.js';
 import { keepsLimit, LONG_TTL, newKey, Stage } from './faults/stage.js';
-import type { TestServer } from './servers/server.js';
+import { type TestServer, times } from './servers/server.js';
 import { sleep, until } from './until.js';
 
 /** What a store cannot do must be said here. It is checked against what the store declares. */
@@ -19,6 +20,8 @@ export interface FaultSuiteOptions<Server extends TestServer> {
   fencing?: boolean;
   /** `false` where waiters do not queue in the store. */
   queue?: boolean;
+  /** `true` where a server that restarts without its data grants nothing for a while. */
+  restartGrace?: boolean;
   /**
    * Where locks belong to a session: a silent holder is replaced after this many ms, not after its
    * ttl. Set the same in `url`. `Infinity` where only the end of the connection ends a session.
@@ -28,6 +31,8 @@ export interface FaultSuiteOptions<Server extends TestServer> {
 
 const TTL = 2000;
 const STORE_TIMEOUT = 2000;
+/** Longer than `STORE_TIMEOUT`, and than waiters stay in a queue without a sign of life. */
+const STALL = 3000;
 const MINUTE = 60_000;
 
 /** Matches a request about the key. The SQL stores send keys in hex. */
@@ -49,6 +54,10 @@ export function describeFaults<Server extends TestServer>(
   const tokenOf = (lock: { token?: number }) => (fencing ? lock.token : undefined);
   const expectGrowth = (earlier?: number, later?: number) =>
     fencing ? expect(later).toBeGreaterThan(earlier!) : expect(later).toBeUndefined();
+  const outcomeOf = (key: LockKey, options: AcquireOptions) =>
+    stage.locks.withLock(key, () => 'ok', options).catch((error: LockError) => error.code);
+  const waiting = (key: string, count: number) =>
+    until(async () => !queue || (await stage.locks.inspect(key)).waiters.length >= count);
   const endSilentSession = async (app: AppProcess) => {
     if (sessionTimeout !== Infinity) return;
     await sleep(lease);
@@ -93,7 +102,10 @@ export function describeFaults<Server extends TestServer>(
       const file = join(folder.path, 'resume');
       const apps = await stage.apps(2);
       const keys = [newKey(), newKey()];
-      const calls = [apps[0]!.call('short', keys[0]!), apps[1]!.call('short', keys[1]!, file)];
+      const calls = [
+        apps[0]!.call('short', keys[0]!),
+        apps[1]!.call('short', keys[1]!, { blockUntilFile: file }),
+      ];
       const entries = await Promise.all(calls.map((call) => call.entered()));
       apps[0]!.freeze();
       try {
@@ -116,6 +128,61 @@ export function describeFaults<Server extends TestServer>(
       }
       folder.remove();
     });
+
+    it('costs no lock and blames no store when a process stalls for less than the ttl', async () => {
+      // The session that the other scenarios use is shorter than the stall.
+      const url = sessionsExpire ? stage.server.url : stage.url;
+      const [idle, busy, bursting] = await stage.apps(3, url);
+      const folder = tempFolder('faults');
+      const blockUntilFile = join(folder.path, 'resume');
+
+      // An idle process can send a renewal before its work starts. A busy one batches it.
+      const handOver = async (app: AppProcess, otherCallers: number) => {
+        const key = newKey();
+        const lock = await acquire(key);
+        const call = app.call('long', key, { blockUntilFile, otherCallers });
+        await waiting(key, 1);
+        await lock.release();
+        await call.entered();
+        const intruder = await stage.locks.tryAcquire(key, { wait: STALL });
+        await intruder?.release();
+        return { call, intruded: intruder !== null };
+      };
+      const burst = bursting!.burst(Array.from({ length: 40 }, newKey), STALL);
+      const holders = await Promise.all([handOver(idle!, 0), handOver(busy!, 64)]).finally(() =>
+        writeFileSync(blockUntilFile, ''),
+      );
+
+      const endings = holders.map(async ({ call, intruded }) => ({
+        intruded,
+        ...(await call.finish()),
+      }));
+      const kept = { intruded: false, outcome: 'ok', held: true, aborted: false };
+      expect(await Promise.all([...endings, burst])).toMatchObject([kept, kept, 'ok']);
+      folder.remove();
+    });
+
+    it.each([20, '1h'] as const)(
+      'keeps extend(%s) from the next holder that barges',
+      async (length) => {
+        const [key, ttl] = [newKey(), 20_000];
+        const barge = <T>(work: (lock: LockHandle) => T) =>
+          stage.locks.withLock(key, work, { fair: false, ttl, wait: '20s' });
+        // Calls share a lease only where they find a queue.
+        const lock = await acquire(key);
+        const ahead = barge(() => {});
+        await (queue ? waiting(key, 1) : sleep(100));
+        // On a busy machine the short lease runs out, which must not harm the next holder either.
+        const first = barge((lock) => lock.extend(length)).catch((error: LockError) => error.code);
+        const second = barge(() => stage.locks.inspect(key));
+        await lock.release();
+        const [{ holders }] = await Promise.all([second, ahead]);
+
+        expect([undefined, 'LOCK_LOST']).toContain(await first);
+        expect(holders[0]!.timeLeft).toBeGreaterThan(sessionsExpire ? 20 : ttl / 2);
+        expect(holders[0]!.timeLeft).toBeLessThanOrEqual(ttl);
+      },
+    );
 
     it("leaves the next holder's lock alone when an expired holder releases", async () => {
       const [app, key] = [await stage.app(), newKey()];
@@ -208,20 +275,42 @@ export function describeFaults<Server extends TestServer>(
 
     it.each(['frozen', 'down'])('fails in time while the store is %s, then recovers', (state) =>
       keepsLimit(STORE_TIMEOUT + 200, async () => {
-        const [app, key] = [await stage.app(), newKey()];
+        const [app, key, heldKey] = [await stage.app(), newKey(), newKey()];
+        const holder = app.call('long', heldKey);
+        await holder.entered();
+        const waiters = times(5, () => outcomeOf(heldKey, { wait: STORE_TIMEOUT + 2000 }));
+        await waiting(heldKey, 5);
         if (state === 'frozen') stage.server.freeze();
         else await stage.server.kill();
         const { outcome, took, held } = await app.call('long', key).finish();
+        const waitersOutcomes = await waiters;
         if (state === 'frozen') stage.server.thaw();
         else await stage.server.restart();
 
         expect({ outcome, held }).toEqual({ outcome: 'LOCK_STORE', held: undefined });
-        await Promise.all([stage.apps(2), stage.connected()]);
+        expect(waitersOutcomes).toEqual(Array(5).fill('LOCK_STORE'));
+        await Promise.all([stage.apps(2), stage.connected(), holder.finish()]);
         expect(app.exit).toBeUndefined();
         await stage.vacated(key);
         return took;
       }),
     );
+
+    if (options.restartGrace) {
+      it('does not count the grace period of a restart against a wait for several keys', async () => {
+        const [app, free, taken] = [await stage.app(), newKey(), newKey()];
+        const holder = app.call('long', taken);
+        await holder.entered();
+        await stage.server.restart({ keepData: false });
+        await until(() => stage.locks.ping().then(() => true));
+
+        const both = outcomeOf([free, taken], { wait: 1500 });
+        await stage.connected();
+        await sleep(100);
+        expect((await holder.finish()).outcome).toBe('ok');
+        expect(await both).toBe('ok');
+      });
+    }
 
     it('lets running work keep its lock through app.close(), then exits by itself', async () => {
       const [app, key] = [await stage.app(), newKey()];
@@ -253,8 +342,6 @@ export function describeFaults<Server extends TestServer>(
     it('serves a live waiter soon after five killed ones', () =>
       keepsLimit(Math.max(3000, takeover), async () => {
         const [apps, key] = [await stage.apps(5), newKey()];
-        const waiting = (count: number) =>
-          until(async () => !queue || (await stage.locks.inspect(key)).waiters.length >= count);
         const lock = await acquire(key);
         for (const app of apps) {
           const request = app.proxy.holdBack(naming(key), 'requests');
@@ -262,9 +349,9 @@ export function describeFaults<Server extends TestServer>(
           await request.caught;
           request.release();
         }
-        await waiting(5);
+        await waiting(key, 5);
         const next = acquire(key);
-        await waiting(6);
+        await waiting(key, 6);
         await Promise.all(apps.map((app) => app.kill()));
 
         const releasedAt = now();

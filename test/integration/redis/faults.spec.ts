@@ -1,4 +1,4 @@
 import { describeFaults } from '../../support/fault-suite.js';
 import { startRedis } from '../../support/servers/redis.js';
 
-describeFaults('Redis', { start: () => startRedis() });
+describeFaults('Redis', { start: () => startRedis(), restartGrace: true });

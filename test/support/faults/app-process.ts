@@ -10,8 +10,16 @@ export interface AppSettings {
 /** `short` and `long` wait for the key, and differ in their ttl. `once` does not wait. */
 type Method = 'short' | 'long' | 'once';
 
+export interface RunOptions {
+  /** The work blocks the event loop until this file exists, makes a nested call, and ends. */
+  blockUntilFile?: string;
+  /** So many more callers take other keys in a loop, until this call has settled. */
+  otherCallers?: number;
+}
+
 export type AppCommand =
-  | { type: 'run'; id: number; key: string; method: Method; blockUntilFile?: string }
+  | ({ type: 'run'; id: number; key: string; method: Method } & RunOptions)
+  | { type: 'burst'; id: number; keys: string[]; blockFor: number }
   | { type: 'finish'; id: number }
   | { type: 'skew'; ms: number }
   | { type: 'close' };
@@ -42,6 +50,7 @@ export interface Call {
 
 /** Drives the Nest application of app.ts. */
 export class AppProcess extends Child<AppCommand, AppReport> {
+  url?: string;
   readonly #calls: { entered?: Entered; settled?: Settled }[];
 
   constructor() {
@@ -51,13 +60,23 @@ export class AppProcess extends Child<AppCommand, AppReport> {
   }
 
   boot(settings: AppSettings, timeZone: string): Promise<this> {
+    this.url = settings.url;
     return this.start('test/support/faults/app.ts', settings, { TZ: timeZone });
   }
 
-  call(method: Method, key: string, blockUntilFile?: string): Call {
+  call(method: Method, key: string, options: RunOptions = {}): Call {
+    return this.#track((id) => ({ type: 'run', id, key, method, ...options }));
+  }
+
+  /** Asks for each key and blocks the event loop in the same tick. Gives the distinct outcomes. */
+  async burst(keys: string[], blockFor: number): Promise<string> {
+    return (await this.#track((id) => ({ type: 'burst', id, keys, blockFor })).finish()).outcome;
+  }
+
+  #track(command: (id: number) => AppCommand): Call {
     const id = this.#calls.push({}) - 1;
     const state = this.#calls[id]!;
-    this.send({ type: 'run', id, key, method, blockUntilFile });
+    this.send(command(id));
     const awaitReport = async <T>(read: () => T | undefined): Promise<T> => {
       await until(() => read() ?? this.exit !== undefined, { timeout: 40_000, interval: 5 });
       const report = read();

@@ -7,7 +7,8 @@ import { currentLock, DistributedLock, LockError, LockModule } from 'nestjs-dist
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { blockEventLoop, now } from '../clock.js';
 import { joinParent } from '../join-parent.js';
-import { deferred } from '../until.js';
+import { times } from '../servers/server.js';
+import { deferred, sleep } from '../until.js';
 import type { AppCommand, AppReport, AppSettings } from './app-process.js';
 
 const parent = joinParent<AppSettings, AppCommand, AppReport>();
@@ -47,6 +48,9 @@ class Jobs {
     return this.work(job);
   }
 
+  @DistributedLock({ key: '{key}' })
+  async touch(key: string) {}
+
   private async work(job: Job) {
     const lock = currentLock();
     const token = store.capabilities.fencing ? lock.token : undefined;
@@ -55,6 +59,7 @@ class Jobs {
     else await job.finished.promise;
     job.held = lock.held;
     job.aborted = lock.signal.aborted;
+    if (job.blockUntilFile) await this.touch(lock.key);
   }
 }
 
@@ -64,22 +69,40 @@ class AppModule {}
 const app = await NestFactory.createApplicationContext(AppModule, { logger: ['error', 'fatal'] });
 const jobs = new Map<number, Job>();
 
-async function run({ id, key, method, blockUntilFile }: AppCommand & { type: 'run' }) {
-  const job: Job = { id, finished: deferred(), blockUntilFile };
-  jobs.set(id, job);
-  const startedAt = now();
-  const call = app.get(Jobs)[method](key, job);
-  const outcome = await call.then(
+const outcomeOf = (call: Promise<unknown>) =>
+  call.then(
     () => 'ok',
     (error) => (error instanceof LockError ? error.code : String(error)),
   );
-  const { held, aborted } = job;
-  parent.report({ type: 'settled', id, outcome, held, aborted, took: now() - startedAt });
+const touch = (key: string) => outcomeOf(app.get(Jobs).touch(key));
+
+async function run(command: AppCommand & { type: 'run' }) {
+  const { id, key, method, blockUntilFile, otherCallers = 0 } = command;
+  const job: Job = { id, finished: deferred(), blockUntilFile };
+  jobs.set(id, job);
+  const others = times(otherCallers, async (index) => {
+    while (jobs.has(id)) if ((await touch(`${key}other${index}`)) !== 'ok') await sleep(10);
+  });
+  const startedAt = now();
+  const outcome = await outcomeOf(app.get(Jobs)[method](key, job));
+  const took = now() - startedAt;
+  jobs.delete(id);
+  await others;
+  parent.report({ type: 'settled', id, outcome, held: job.held, aborted: job.aborted, took });
+}
+
+async function burst({ id, keys, blockFor }: AppCommand & { type: 'burst' }) {
+  const startedAt = now();
+  const calls = keys.map(touch);
+  blockEventLoop(blockFor);
+  const outcome = [...new Set(await Promise.all(calls))].join();
+  parent.report({ type: 'settled', id, outcome, took: now() - startedAt });
 }
 
 parent.obey((command) => {
   if (command.type === 'run') void run(command);
-  if (command.type === 'finish') jobs.get(command.id)!.finished.resolve();
+  if (command.type === 'burst') void burst(command);
+  if (command.type === 'finish') jobs.get(command.id)?.finished.resolve();
   if (command.type === 'skew') skew = command.ms;
   if (command.type === 'close') void app.close().then(parent.leave);
 });

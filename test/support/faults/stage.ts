@@ -33,11 +33,11 @@ export class Stage {
   }
 
   /** That many live apps, each connected. Apps serve many scenarios, as they are slow to start. */
-  async apps(count: number): Promise<AppProcess[]> {
-    const live = this.#apps.filter(({ exit }) => exit === undefined).slice(0, count);
+  async apps(count: number, url = this.url): Promise<AppProcess[]> {
+    const live = this.#apps.filter((app) => app.exit === undefined && app.url === url);
     return Promise.all(
       Array.from({ length: count }, async (_, index) => {
-        const app = live[index] ?? (await this.#boot());
+        const app = live[index] ?? (await this.#boot(url));
         await until(async () => (await app.tryKey(newKey())) === 'ok', { interval: 100 });
         return app;
       }),
@@ -81,10 +81,10 @@ export class Stage {
     }
   }
 
-  #boot(): Promise<AppProcess> {
+  #boot(url: string): Promise<AppProcess> {
     const app = new AppProcess();
     const timeZone = TIME_ZONES[this.#apps.push(app) % TIME_ZONES.length]!;
-    return app.boot({ url: this.url, ttl: this.ttl, longTtl: LONG_TTL }, timeZone);
+    return app.boot({ url, ttl: this.ttl, longTtl: LONG_TTL }, timeZone);
   }
 }
 
