@@ -6,7 +6,6 @@ import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { tempFolder } from '../test/support/cleanup.js';
 import { now } from '../test/support/clock.js';
 import type { TestServer } from '../test/support/servers/server.js';
-import type { Violation } from './checker/index.js';
 import { serverFaults } from './faults/server-faults.js';
 import { type ServerFault, Storm } from './faults/storm.js';
 import { workerFaults } from './faults/worker-faults.js';
@@ -124,18 +123,14 @@ function inflictFaults(
  */
 export async function runShortChaos(
   server: TestServer,
-  options: Partial<ChaosOptions> & { pending?: Violation['type'][] } = {},
+  options: Partial<ChaosOptions> = {},
 ): Promise<ChaosReport> {
-  const { lease = defaultLease(options.shortFaults), pending = NEW_RULES } = options;
+  const { lease = defaultLease(options.shortFaults) } = options;
   const defaults = { url: urlFor(server, lease), seed: 1, duration: 6000, workers: 4, callers: 4 };
   const serverFaults = [server.failover ? 'failover' : 'restart'];
   const report = await runChaos({ ...defaults, server, serverFaults, lease, ...options });
-  report.violations = report.violations.filter(({ type }) => !pending.includes(type));
   if (report.violations.length > 0 || !report.outcomes.ok || total(report.faults) === 0) {
     throw new Error(`The chaos run failed\n${formatReport(report)}`);
   }
   return report;
 }
-
-/** The engine does not pass these yet. */
-const NEW_RULES: Violation['type'][] = ['groundless-loss', 'groundless-store-error', 'false-busy'];
