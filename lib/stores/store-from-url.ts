@@ -15,7 +15,7 @@ const memory: StoreFactory = (url) => {
 const redis: StoreFactory = async (url) => (await import('./redis/index.js')).redisStore(url);
 const redlock: StoreFactory = async (url) => (await import('./redlock/from-url.js')).fromUrl(url);
 const zookeeper: StoreFactory = async (url) =>
-  (await import('./zookeeper/from-url.js')).fromUrl(url);
+  (await import('./zookeeper/index.js')).zookeeperStore(url);
 const postgres: StoreFactory = async (url) =>
   (await import('./sql/postgres/index.js')).postgresStore(url);
 const mysql: StoreFactory = async (url) => (await import('./sql/mysql/index.js')).mysqlStore(url);

@@ -1,12 +1,12 @@
 import type { Finding } from '../../contract/store.js';
-import { failedWith, tolerate } from './errors.js';
-import type { Settings } from './options.js';
-import type { Tree } from './tree.js';
+import { failedWith, tolerate } from './client/errors.js';
+import type { Tree } from './tree/tree.js';
 
-export async function diagnose(tree: Tree, settings: Settings): Promise<Finding[]> {
+export async function diagnose(tree: Tree): Promise<Finding[]> {
+  const { validity, settings } = tree.session;
   return [
     await checkRights(tree),
-    checkSessionTimeout(tree.session.clock.timeout, settings.sessionTimeout),
+    checkSessionTimeout(validity.timeout, settings.sessionTimeout),
     checkServers(settings.servers.length, await votingServers(tree)),
   ];
 }

@@ -2,12 +2,12 @@ import type { LockStore } from '../../contract/store.js';
 import { ZooKeeperConnection } from './connection.js';
 import { readSettings, type ZookeeperStoreOptions } from './options.js';
 
-export type { CuratorRecipe } from './layout.js';
+export type { CuratorRecipe } from './tree/format.js';
 export type { ZookeeperAcl, ZookeeperStoreOptions } from './options.js';
 
 /**
  * Keeps locks in ZooKeeper, as ephemeral sequential nodes that Curator's locks respect.
- * @param servers `host:port,host:port`, optionally followed by a `/chroot`.
+ * @param servers `host:port,host:port`, optionally followed by a `/chroot`; or a `zookeeper://` URL.
  */
 export function zookeeperStore(servers: string, options: ZookeeperStoreOptions = {}): LockStore {
   const settings = readSettings(servers, options);
@@ -21,9 +21,11 @@ export function zookeeperStore(servers: string, options: ZookeeperStoreOptions =
       readLocks: true,
       semaphores: true,
       holdAtLeast: true,
+      weights: true,
+      notes: true,
       sessionBound: true,
     },
-    tokenOffset: options.tokenOffset,
+    tokenOffset: settings.tokenOffset,
     connect: (context) => new ZooKeeperConnection(settings, context),
   };
 }

@@ -1,4 +1,3 @@
-import { ConnectionString } from 'connection-string';
 import { LockUsageError } from '../../core/errors.js';
 import {
   checkOptionNames,
@@ -8,7 +7,10 @@ import {
   oneOf,
 } from '../../core/validation.js';
 import type { StoreOptions } from '../../contract/store.js';
-import { type CuratorRecipe, encodeKey } from './layout.js';
+import { COMMON_OPTIONS, mergeOptions, readCommonOptions } from '../kit/options.js';
+import { readStoreUrl, type UrlSyntax } from '../kit/url.js';
+import type { ClientSettings } from './client/settings.js';
+import { type CuratorRecipe, encodeKey } from './tree/format.js';
 
 /** In the order of ZooKeeper's permission bits. */
 const PERMISSIONS = ['read', 'write', 'create', 'delete', 'admin'] as const;
@@ -37,66 +39,50 @@ export interface ZookeeperStoreOptions extends StoreOptions {
   curator?: CuratorRecipe;
 }
 
-export interface Server {
-  readonly host: string;
-  readonly port: number;
-}
-
-export interface Settings {
-  readonly servers: readonly Server[];
-  /** The chroot and the prefix. Empty for ZooKeeper's own root. */
-  readonly root: string;
-  readonly sessionTimeout: number;
-  readonly digest: string | undefined;
-  readonly acl: readonly { scheme: string; id: string; bits: number }[];
+export interface ZookeeperSettings extends ClientSettings {
   readonly curator: CuratorRecipe;
+  readonly tokenOffset: number;
 }
 
-export function readSettings(connectString: string, options: ZookeeperStoreOptions): Settings {
-  const known = ['prefix', 'tokenOffset', 'sessionTimeout', 'auth', 'acl', 'curator'];
-  checkOptionNames('zookeeperStore', options, known);
-  const { prefix = '/locks', sessionTimeout = 30_000, curator = RECIPES[0] } = options;
-  const { servers, chroot, credentials } = parseConnectString(connectString);
-  const { auth = credentials } = options;
+const URL_SYNTAX: UrlSyntax<ZookeeperStoreOptions> = {
+  owner: 'zookeeperStore',
+  schemes: ['zookeeper'],
+  schemeIsOptional: true,
+  options: [...COMMON_OPTIONS, 'sessionTimeout', 'acl', 'curator'],
+};
+
+export function readSettings(url: string, given: ZookeeperStoreOptions): ZookeeperSettings {
+  if (typeof url !== 'string') throw noServers();
+  const { hosts, path, username, password = '', options: inUrl } = readStoreUrl(url, URL_SYNTAX);
+  if (hosts.length === 0) throw noServers();
+  const options = mergeOptions(URL_SYNTAX.owner, [...URL_SYNTAX.options, 'auth'], given, inUrl);
+  const { prefix, tokenOffset } = readCommonOptions(options, '/locks');
+  const { sessionTimeout = 30_000, curator = RECIPES[0] } = options;
+  const { auth = (username ?? password) ? { username: username ?? '', password } : undefined } =
+    options;
   const { acl = [auth ? { scheme: 'auth' } : { scheme: 'world', id: 'anyone' }] } = options;
   return {
-    servers,
-    root: readPath('chroot', chroot) + readPath('prefix', prefix),
+    servers: hosts.map(({ host, port = DEFAULT_PORT }) => ({ host, port })),
+    // The chroot is not percent-decoded, as ZooKeeper's own clients take it as it is.
+    root: readPath('chroot', path) + readPath('prefix', prefix),
     sessionTimeout: duration('sessionTimeout', sessionTimeout, { min: 100 }),
     digest: auth === undefined ? undefined : readDigest(auth),
     acl: readAcl(acl),
     curator: oneOf('curator', curator, RECIPES),
+    tokenOffset,
   };
 }
 
-function parseConnectString(text: string) {
-  // No part of the text is quoted, since it may hold a password.
-  const malformed = new LockUsageError(
+const noServers = () =>
+  new LockUsageError(
     "zookeeperStore needs its servers as 'host:port,host:port', with or without a /chroot, and its options as an object",
   );
-  const [, address, chroot = ''] =
-    /^(?:zookeeper:\/\/)?([^/?]+)(\/[^/?][^?]*|\/)?$/i.exec(String(text).trim()) ?? [];
-  if (typeof text !== 'string' || !address) throw malformed;
-  let parts;
-  try {
-    parts = new ConnectionString(address.replace(/\s*,\s*/g, ','));
-  } catch {
-    throw malformed;
-  }
-  const { hosts = [], user, password = '' } = parts;
-  const servers = hosts.map(({ name = '', port = DEFAULT_PORT }) => ({
-    host: name.replace(/^\[|]$/g, ''),
-    port,
-  }));
-  if (servers.length === 0 || servers.some(({ host }) => !host)) throw malformed;
-  return { servers, chroot, credentials: user ? { username: user, password } : undefined };
-}
 
 function readPath(option: string, path: string): string {
   const isLegal = (name: string) =>
     name.isWellFormed() && encodeKey(name) === name.replaceAll('%', '%25');
-  const names = typeof path === 'string' && path.split('/').filter(Boolean);
-  if (names && names.every(isLegal)) return names.map((name) => `/${name}`).join('');
+  const names = path.split('/').filter(Boolean);
+  if (names.every(isLegal)) return names.map((name) => `/${name}`).join('');
   throw invalid(option, "a ZooKeeper path such as '/locks'", path);
 }
 
@@ -109,7 +95,7 @@ function readDigest(auth: NonNullable<ZookeeperStoreOptions['auth']>): string {
   throw new LockUsageError('Option "auth" needs a username with no colon, and a password');
 }
 
-function readAcl(acl: readonly ZookeeperAcl[]): Settings['acl'] {
+function readAcl(acl: readonly ZookeeperAcl[]): ZookeeperSettings['acl'] {
   const malformed = new LockUsageError(
     'Option "acl" must be a list of one or more { scheme, id, permissions }, each with some permission',
   );

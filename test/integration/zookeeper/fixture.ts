@@ -1,8 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { createLockService, type LockService } from 'nestjs-distributed-lock';
 import { zookeeperStore, type ZookeeperStoreOptions } from 'nestjs-distributed-lock/zookeeper';
 import zookeeper from 'node-zookeeper-client';
+import { systemClock } from '../../../lib/core/clock.js';
+import type { Claim } from '../../../lib/contract/store.js';
 import { startProxy } from '../../support/proxy.js';
 import {
   startZookeeper,
@@ -10,6 +13,7 @@ import {
   type ZookeeperServer,
 } from '../../support/servers/zookeeper.js';
 import { until } from '../../support/until.js';
+import { LockProcess } from './lock-process.js';
 
 let names = 0;
 export const unique = (name: string) => `${name}${names++}x`;
@@ -52,17 +56,45 @@ export function useZookeeper(options?: ZookeeperOptions) {
     },
     service,
 
-    /** A connected service whose link can be broken. */
-    async proxied(storeOptions?: ZookeeperStoreOptions) {
+    /** A bare connection: nothing polls, renews or releases unless the test does. */
+    connection(
+      storeOptions?: ZookeeperStoreOptions,
+      { timeout = 20_000, onWake = (_id: number) => {} } = {},
+    ) {
+      const session = randomBytes(6).toString('hex');
+      const ignore = () => {};
+      const connection = zookeeperStore(server.connectString, storeOptions).connect({
+        ...{ session, host: 'bare', pid: 1, timeout, clock: systemClock },
+        listener: {
+          wake: onWake,
+          granted: ignore,
+          lost: ignore,
+          reconnected: ignore,
+          warn: ignore,
+        },
+      });
+      closers.push(() => connection.close());
+      return Object.assign(connection, { session });
+    },
+
+    /** Another process, on this source or on the released one. */
+    async process(query = '', { released = false } = {}) {
+      const child = await LockProcess.start(`${server.url}?${query}`, released);
+      closers.push(() => child.kill());
+      return child;
+    },
+
+    /** A connected service whose connection can be broken. */
+    async proxied(storeOptions?: ZookeeperStoreOptions, moduleOptions = {}) {
       const proxy = await startProxy(server.port);
-      const locks = service(storeOptions, `127.0.0.1:${proxy.port}`);
+      const locks = service(storeOptions, `127.0.0.1:${proxy.port}`, moduleOptions);
       const closeService = closers.pop()!;
       closers.push(async () => {
         proxy.heal();
         await closeService();
         await proxy.stop();
       });
-      await locks.withLock(unique('warm'), () => {});
+      await until(() => locks.withLock(unique('warm'), () => true));
       return { proxy, locks };
     },
 
@@ -90,6 +122,12 @@ export function useZookeeper(options?: ZookeeperOptions) {
     },
   };
 }
+
+export const newClaim = (key: string, fields: Partial<Claim> = {}): Claim => ({
+  ...{ id: names++, key, mode: 'write', permits: 1, ttl: 60_000 },
+  ...{ holdAtLeast: 0, queue: true, tokenSpan: 1 },
+  ...fields,
+});
 
 export const hasWaiters = (locks: LockService, key: string, count: number) =>
   until(async () => (await locks.inspect(key)).waiters.length === count, { interval: 100 });

@@ -1,12 +1,14 @@
 import { once } from 'node:events';
 import { LockLostError, LockStoreError } from 'nestjs-distributed-lock';
+import { blockEventLoop } from '../../support/clock.js';
+import { times } from '../../support/servers/server.js';
 import { sleep, until } from '../../support/until.js';
-import { hasWaiters, unique, useZookeeper } from './fixture.js';
+import { hasWaiters, newClaim, unique, useZookeeper } from './fixture.js';
 
 const zk = useZookeeper();
 const SHORT = { sessionTimeout: 2000 };
 
-describe.each(['request', 'reply'])('when the link is cut and a %s is lost', (lost) => {
+describe.each(['request', 'reply'])('when the connection is cut and a %s is lost', (lost) => {
   async function setUp() {
     const [{ proxy, locks }, client, key] = [await zk.proxied(), await zk.client(), unique('cut')];
     const cutAt = async (text: string) => {
@@ -125,6 +127,26 @@ it('keeps a lock whose ttl is longer than the session timeout, with or without r
     expect(lock.held).toBe(true);
     expect(await other.tryAcquire(lock.key)).toBeNull();
   }
+});
+
+describe('a stall of this process', () => {
+  it('is not blamed on a server to which it is still connecting', async () => {
+    const connection = zk.connection({ sessionTimeout: 6000 }, { timeout: 1500 });
+    const answers = times(40, () => connection.acquire(newClaim(unique('cold'))));
+    await new Promise((resolve) => process.nextTick(resolve));
+    blockEventLoop(2000);
+    expect(new Set((await answers).map(({ status }) => status))).toEqual(new Set(['granted']));
+  });
+
+  it('shortens no lease that is given after it', async () => {
+    const connection = zk.connection({ sessionTimeout: 4000 });
+    await connection.ping();
+    blockEventLoop(2200);
+    const answer = await connection.acquire(newClaim(unique('stalled')));
+    // Two thirds of it must cover a pause of a third of the session timeout.
+    expect(answer).toMatchObject({ status: 'granted' });
+    expect((answer as { ttl: number }).ttl).toBeGreaterThan(2020);
+  });
 });
 
 it('fails in time and names the cause when nothing listens, and closes at once', async () => {

@@ -6,11 +6,11 @@ import zookeeper from 'node-zookeeper-client';
 import { Registry } from 'prom-client';
 import { times } from '../../support/servers/server.js';
 import { sleep, until } from '../../support/until.js';
-import { hasWaiters, unique, useZookeeper } from './fixture.js';
+import { hasWaiters, newClaim, unique, useZookeeper } from './fixture.js';
 
 // So that a test can reach the end of a directory's sequence.
-jest.mock('../../../lib/stores/zookeeper/layout.js', () => ({
-  ...jest.requireActual<object>('../../../lib/stores/zookeeper/layout.js'),
+jest.mock('../../../lib/stores/zookeeper/tree/format.js', () => ({
+  ...jest.requireActual<object>('../../../lib/stores/zookeeper/tree/format.js'),
   LAST_SEQUENCE: 600,
 }));
 
@@ -33,7 +33,12 @@ describe('stored format 1', () => {
     expect(names.join()).toMatch(
       new RegExp(`^_c_(${UUID})-${node}0000000000,hold_\\1-${hold}0000000000$`),
     );
-    const owner = { host: hostname(), pid: process.pid, waited: 0 };
+    const owner = {
+      host: hostname(),
+      pid: process.pid,
+      waited: 0,
+      claim: expect.stringMatching(/^[\da-f]{12}:\d+$/),
+    };
     const data = await Promise.all(names.map((name) => client.text(`${path}/${name}`)));
     expect(data.map((text) => JSON.parse(text))).toEqual([
       { ...owner, ttl: 30_000 },
@@ -64,7 +69,7 @@ describe('stored format 1', () => {
 });
 
 describe('waiting', () => {
-  it.each([1, 3])('wakes few of 500 waiters for a release with %i permits', async (permits) => {
+  it.each([1, 3])('wakes one of 500 waiters for a release with %i permits', async (permits) => {
     const [registry, key, other] = [new Registry(), unique('herd'), zk.service()];
     const locks = zk.service({}, undefined, { metrics: { registry }, storeTimeout: '50s' });
     const wakeUps = async () => {
@@ -78,14 +83,15 @@ describe('waiting', () => {
       locks.acquire(key, { permits, wait: '1m', signal: signals() }),
     );
     const settled = Promise.allSettled(waiters);
-    await until(async () => (await zk.metric('zk_watch_count')) === 500);
+    await hasWaiters(other, key, 500);
+    // Only the first of them watches: the holders.
+    await until(async () => (await zk.metric('zk_watch_count')) === permits);
     const before = await wakeUps();
 
     await holder!.release();
     await waiters[0];
     await sleep(300);
-    // On a semaphore, the waiter that enters tells the next one that it is now the first.
-    expect((await wakeUps()) - before).toBe(permits === 1 ? 1 : 2);
+    expect((await wakeUps()) - before).toBe(1);
     expect((await other.inspect(key)).waiters).toHaveLength(499);
     cancel.abort();
     await settled;
@@ -131,6 +137,50 @@ describe('waiting', () => {
     await locks.acquire(key);
     const [node] = await client.children(`/locks/${key}`);
     expect(Number(node!.slice(-10))).toBeLessThanOrEqual(600);
+  });
+});
+
+describe('notes and annotations', () => {
+  it('shows who each claim is, with its note and weight', async () => {
+    const [connection, key, note] = [zk.connection(), unique('notes'), '"\0\n é😀'];
+    const holder = newClaim(key, { permits: 3, weight: 2, note });
+    const waiter = newClaim(key, { permits: 3, weight: 3, note: 'next' });
+    for (const claim of [holder, waiter]) await connection.acquire(claim);
+    await connection.renew(holder, 30_000, undefined);
+    expect(await zk.connection().inspect(key)).toMatchObject({
+      holders: [{ claim: `${connection.session}:${holder.id}`, permits: 3, weight: 2, note }],
+      waiters: [{ claim: `${connection.session}:${waiter.id}`, weight: 3, note: 'next' }],
+    });
+  });
+
+  it('annotates a holder without touching a node that anyone watches', async () => {
+    const [client, prefix] = [await zk.client(), unique('/annotated')];
+    const connection = zk.connection({ prefix });
+    const [holder, waiter] = [newClaim('key'), newClaim('key')];
+    for (const claim of [holder, waiter]) await connection.acquire(claim);
+    const stats = async () => {
+      const names = await client.children(`${prefix}/key`);
+      return Promise.all(
+        ['', ...names.map((name) => `/${name}`)].map((end) => client.stat(`${prefix}/key${end}`)),
+      );
+    };
+    const before = await stats();
+    for (const text of ['first', '😀'.repeat(2048), '', 'last']) {
+      await Promise.all([holder, waiter].map((claim) => connection.annotate!(claim, text)));
+      expect((await connection.inspect('key')).holders[0]!.annotation).toBe(text || undefined);
+    }
+    expect(await stats()).toEqual(before);
+    expect(await client.children(prefix)).toHaveLength(2);
+    for await (const { key } of connection.list('')) expect(key).toBe('key');
+  });
+
+  it.each([0, 60_000])('removes an annotation on a release with a linger of %i', async (linger) => {
+    const [client, prefix] = [await zk.client(), unique('/annotated')];
+    const [connection, claim] = [zk.connection({ prefix }), newClaim('key')];
+    await connection.acquire(claim);
+    await connection.annotate!(claim, 'waits');
+    await connection.release(claim, linger);
+    expect((await client.children(prefix)).filter((name) => name !== 'key')).toEqual([]);
   });
 });
 

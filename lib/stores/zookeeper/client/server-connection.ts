@@ -1,7 +1,7 @@
 import zookeeper, { type ACL, type Client, type Stat } from 'node-zookeeper-client';
-import { connectOnce, type Wire } from './client-internals.js';
+import { connectOnce, type Wire } from './internals.js';
 import { tolerate, ZooKeeperError } from './errors.js';
-import type { Server, Settings } from './options.js';
+import type { ClientSettings, Server } from './settings.js';
 
 export type { Stat };
 
@@ -22,15 +22,15 @@ export interface Znode {
   readonly stat: Stat;
 }
 
-/** What it takes to resume a session on another link. */
+/** What it takes to resume a session on another connection. */
 export interface SessionKey {
   readonly sessionId: Buffer;
   readonly sessionPassword: Buffer;
 }
 
-export interface LinkEvents {
+export interface ConnectionEvents {
   connected(key: SessionKey, sessionTimeout: number): void;
-  /** A watched node, or its list of children, is different now. */
+  /** A watched node has new data, or is gone. */
   changed(path: string, deleted: boolean): void;
   ended(reason: string, sessionExpired: boolean): void;
 }
@@ -40,7 +40,7 @@ type Callback<T> = (error: Error | zookeeper.Exception | null, value: T) => void
 export const toNumber = (long: Buffer): number => Number(long.readBigInt64BE());
 
 /** One TCP connection to one server: the adapter around node-zookeeper-client. */
-export class Link {
+export class ServerConnection {
   private readonly client: Client;
   private readonly wire: Wire;
   private readonly acl: ACL[];
@@ -49,9 +49,9 @@ export class Link {
 
   constructor(
     server: Server,
-    { sessionTimeout, digest, acl }: Settings,
+    { sessionTimeout, digest, acl }: ClientSettings,
     key: SessionKey | undefined,
-    private readonly events: LinkEvents,
+    private readonly events: ConnectionEvents,
   ) {
     this.acl = acl.map(
       ({ bits, scheme, id }) => new zookeeper.ACL(bits, new zookeeper.Id(scheme, id)),
@@ -93,17 +93,17 @@ export class Link {
     );
   }
 
-  /** A missing node has no children, and gets no watch. */
-  async children(path: string, watch = false): Promise<string[]> {
-    const names = await this.request<string[]>((done) =>
-      watch
-        ? this.client.getChildren(path, this.watcher, done)
-        : this.client.getChildren(path, done),
-    ).catch(tolerate('NO_NODE'));
-    return names ?? [];
+  /** A missing node has no children. */
+  async children(path: string): Promise<string[]> {
+    const names = this.request<string[]>((done) => this.client.getChildren(path, done));
+    return (await names.catch(tolerate('NO_NODE'))) ?? [];
   }
 
-  /** Unlike `exists`, this leaves no watch on a missing node. */
+  async exists(path: string): Promise<boolean> {
+    return !!(await this.request<Stat | null>((done) => this.client.exists(path, done)));
+  }
+
+  /** Watches are set here, since `exists` would leave one on a missing node for good. */
   read(path: string, watch = false): Promise<Znode | undefined> {
     return this.request<Znode>((done) => {
       const reply = (error: Parameters<typeof done>[0], data: Buffer, stat: Stat) =>
@@ -131,7 +131,7 @@ export class Link {
 
   private request<T>(send: (done: Callback<T>) => void): Promise<T> {
     if (this.ended) return Promise.reject(new ZooKeeperError('CONNECTION_LOSS'));
-    this.gatherWrites();
+    this.corkUntilNextTick();
     return new Promise((resolve, reject) => {
       this.unanswered.add(reject);
       send((error, value) => {
@@ -147,7 +147,7 @@ export class Link {
   }
 
   /** The requests of one tick leave in one packet. */
-  private gatherWrites(): void {
+  private corkUntilNextTick(): void {
     const { socket } = this.wire;
     if (socket.writableCorked) return;
     socket.cork();

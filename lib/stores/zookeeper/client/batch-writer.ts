@@ -1,21 +1,35 @@
-import { Batcher } from '../kit/batcher.js';
+import { Batcher } from '../../kit/batcher.js';
 import { ZooKeeperError } from './errors.js';
-import type { Committed, Operation } from './link.js';
+import type { Committed, Operation } from './server-connection.js';
 import type { Session } from './session.js';
+import { type ClientSettings, MAX_TRANSACTION_BYTES } from './settings.js';
 
 interface Write {
   readonly operations: Operation[];
   readonly afterSend?: () => void;
 }
 
-/** With the longest keys, a batch stays well under the 1 MB that a server accepts. */
-const LIMITS = { inFlight: 4, size: 64 };
+const LARGEST_BATCH = 64;
+/** The longest key with every byte escaped, and a node's name. */
+const LONGEST_RELATIVE_PATH = 3200;
+/** Node data with the longest note and every byte of it escaped, and the headers. */
+const LONGEST_DATA = 2200;
+
+/** How many writes fit in one transaction. The largest write has three paths and two ACLs. */
+function batchSize({ root, acl }: ClientSettings): number {
+  const path = Buffer.byteLength(root) + LONGEST_RELATIVE_PATH;
+  const write = 3 * path + 2 * Buffer.byteLength(JSON.stringify(acl)) + LONGEST_DATA;
+  return Math.max(1, Math.min(LARGEST_BATCH, Math.floor(MAX_TRANSACTION_BYTES / write)));
+}
 
 /** Joins the writes of one tick into one transaction, so that they share a vote and an fsync. */
-export class Writer {
-  private readonly batcher = new Batcher((writes: Write[]) => this.send(writes), LIMITS);
+export class BatchWriter {
+  private readonly batcher: Batcher<Write, { outcome: Promise<Committed> }>;
 
-  constructor(private readonly session: Session) {}
+  constructor(private readonly session: Session) {
+    const limits = { inFlight: 4, size: batchSize(session.settings) };
+    this.batcher = new Batcher((writes) => this.send(writes), limits);
+  }
 
   /**
    * The operations succeed or fail together, whatever happens to the rest of their batch.

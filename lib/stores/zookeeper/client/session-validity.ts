@@ -4,21 +4,21 @@ interface Heartbeat {
 }
 
 /**
- * Knows until when the ensemble cannot have expired the session, on `performance.now()`.
+ * Knows until when the ensemble cannot have expired the session.
  *
  * An answered heartbeat proves too little: only the leader expires sessions, and a follower that is
  * cut off from it goes on answering. Followers report heartbeats every half tick, which is at most
  * a quarter of a session timeout. So a heartbeat counts once a write, sent that much later over the
- * same link, has passed through the leader.
+ * same connection, has passed through the leader.
  */
-export class SessionClock {
+export class SessionValidity {
   safeUntil = 0;
   private heartbeats: Heartbeat[] = [];
 
   /** @param timeout The session timeout: first as asked for, then as the server granted it. */
   constructor(public timeout: number) {}
 
-  /** The handshake of a link goes to the leader, and so counts at once. */
+  /** A connection's handshake goes to the leader, and so counts at once. */
   connected(sent: number, timeout: number): void {
     this.timeout = timeout;
     this.safeUntil = sent + timeout;

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { Client } from 'node-zookeeper-client';
-import type { Server } from './options.js';
+import type { Server } from './settings.js';
 
 /** The private parts of node-zookeeper-client 1.1 that we rely on. No other file touches any. */
 interface ConnectionManager {
@@ -37,8 +37,8 @@ function guardReceiving(manager: ConnectionManager): void {
   const receive = manager.onSocketData.bind(manager);
   const unread: Buffer[] = [];
   manager.onSocketData = (chunk) => {
-    // It calls itself with nothing for each further reply of a chunk, copying the rest each time.
-    // A burst of replies would overflow the stack, so we loop instead.
+    // The client recurses, with an empty chunk, for each further reply in its buffer. A burst of
+    // replies would overflow the stack, so we loop instead.
     if (chunk.length === 0) {
       unread.push(manager.pendingBuffer as Buffer);
       manager.pendingBuffer = null;

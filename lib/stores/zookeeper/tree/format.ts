@@ -1,5 +1,7 @@
 // Format 1. Processes of different releases share these names, so they must never change.
-import type { Access } from '../../contract/store.js';
+import { randomUUID } from 'node:crypto';
+import { weightOf } from '../../../contract/admission.js';
+import type { Access } from '../../../contract/store.js';
 
 /** The Curator recipe whose node names to use. */
 export type CuratorRecipe = 'InterProcessReadWriteLock' | 'InterProcessMutex';
@@ -8,7 +10,7 @@ export type CuratorRecipe = 'InterProcessReadWriteLock' | 'InterProcessMutex';
 export interface NodeName extends Access {
   readonly uuid: string;
   readonly sequence: number;
-  /** A persistent twin that keeps the place of a `holdAtLeast` claim after its session has ended. */
+  /** A persistent node that keeps the place of a `holdAtLeast` claim after its session has ended. */
   readonly isHold: boolean;
 }
 
@@ -20,6 +22,9 @@ export interface NodeData {
   readonly ttl: number;
   /** From the node's ctime to the grant. */
   readonly waited: number;
+  /** `<session>:<claim id>`. */
+  readonly claim: string;
+  readonly note?: string;
 }
 
 /** The data of the key nodes that we made. No others are ever deleted. */
@@ -34,10 +39,15 @@ const NEEDS_ESCAPE = /[^ -~\u00a0-\ud7ff\uf900-\uffef]|[%/]/gu;
 const NODE_NAME =
   /^(?:_c_|(hold_))([\da-f-]{36})-(read-)?(?:permits(\d+)-)?(__READ__|__WRIT__|lock-)?(\d{10})$/;
 
+const SEQUENCE_DIGITS = 10;
+const WEIGHT_DIGITS = 16;
+
 export function encodeKey(key: string): string {
   if (key === '.' || key === '..') return key.replaceAll('.', '%2E');
   return key.replace(NEEDS_ESCAPE, encodeURIComponent);
 }
+
+export const directoryOf = (root: string, key: string): string => `${root}/${encodeKey(key)}`;
 
 /** `undefined` for a name that no key maps to. */
 export function decodeKey(name: string): string | undefined {
@@ -49,9 +59,21 @@ export function decodeKey(name: string): string | undefined {
   }
 }
 
-function describe({ mode, permits }: Access): string {
-  if (mode === 'read') return 'read-';
-  return permits > 1 ? `permits${permits}-` : '';
+/**
+ * A process that knows no weights ignores a name in any new shape, and would let too many in. So a
+ * weight above 1 ends the UUID, and its name has both `read-` and `permits`: such a process takes
+ * that for a claim that it cannot share with, and waits.
+ */
+export function newUuid(access: Access): string {
+  const [uuid, weight] = [randomUUID(), weightOf(access)];
+  if (weight === 1) return uuid;
+  return uuid.slice(0, -WEIGHT_DIGITS) + String(weight).padStart(WEIGHT_DIGITS, '0');
+}
+
+function describe(access: Access): string {
+  if (access.mode === 'read') return 'read-';
+  if (access.permits === 1) return '';
+  return `${weightOf(access) > 1 ? 'read-' : ''}permits${access.permits}-`;
 }
 
 /** A queue node's name, up to the sequence that the server appends. */
@@ -60,20 +82,31 @@ export function nodePrefix(uuid: string, access: Access, recipe: CuratorRecipe):
   return access.mode === 'read' ? `_c_${uuid}-__READ__` : `_c_${uuid}-${describe(access)}__WRIT__`;
 }
 
-export const sequenceOf = (path: string): number => Number(path.slice(-10));
+export const sequenceOf = (path: string): number => Number(path.slice(-SEQUENCE_DIGITS));
 
 /** Curator sorts this name after all of its own, so a leftover hold can never block it. */
 export function holdName(uuid: string, access: Access, nodePath: string): string {
-  return `hold_${uuid}-${describe(access)}${nodePath.slice(-10)}`;
+  return `hold_${uuid}-${describe(access)}${nodePath.slice(-SEQUENCE_DIGITS)}`;
+}
+
+/** A child of the prefix, where nobody watches it. No key has this name. */
+export const annotationName = (uuid: string): string => `%annotation-${uuid}`;
+
+/** The length of the longest name that a claim's ephemeral node can get. */
+export function nodeNameLength({ permits }: Access): number {
+  const semaphore = permits > 1 ? `read-permits${permits}-`.length : 0;
+  return '_c_00000000-0000-0000-0000-000000000000-read-lock-'.length + semaphore + SEQUENCE_DIGITS;
 }
 
 export function parseNodeName(name: string): NodeName | undefined {
-  const [, hold, uuid, read, permits = 1, word, sequence] = NODE_NAME.exec(name) ?? [];
+  const [, hold, uuid, read, permits, word, sequence] = NODE_NAME.exec(name) ?? [];
   if (!uuid) return undefined;
+  const isWeighted = read !== undefined && permits !== undefined;
   return {
     uuid,
-    mode: read || word === '__READ__' ? 'read' : 'write',
-    permits: Number(permits),
+    mode: (read && !isWeighted) || word === '__READ__' ? 'read' : 'write',
+    permits: Number(permits ?? 1),
+    weight: isWeighted ? Number(uuid.slice(-WEIGHT_DIGITS)) : 1,
     sequence: Number(sequence),
     isHold: hold !== undefined,
   };

@@ -1,7 +1,6 @@
 import type { Directories } from './directories.js';
-import { tolerate } from './errors.js';
-import { pages } from './inspector.js';
-import type { Tree } from './tree.js';
+import { tolerate } from '../client/errors.js';
+import { pages, type Tree } from './tree.js';
 
 /** Deletes what processes that crashed have left: expired holds, and keys with no children. */
 export async function sweep(tree: Tree, directories: Directories): Promise<void> {

@@ -1,16 +1,16 @@
-import { failedWith, tolerate } from './errors.js';
-import { DIRECTORY_MARK } from './layout.js';
-import type { Committed, Operation, Stat } from './link.js';
+import { failedWith, tolerate } from '../client/errors.js';
+import { DIRECTORY_MARK } from './format.js';
+import type { Committed, Operation, Stat } from '../client/server-connection.js';
 import { Queue } from './queue.js';
-import type { Tree } from './tree.js';
-import { Writer } from './writer.js';
+import { pages, type Tree } from './tree.js';
+import { BatchWriter } from '../client/batch-writer.js';
 
 interface Directory {
   /** Our claims that use it. */
   users: number;
   /** What we last saw. Others make and delete it too, so this only saves failed attempts. */
   state: 'missing' | 'ours' | 'found';
-  /** While it is ours. Should it be replaced, this keeps us from writing to another's node. */
+  /** Its data version, while it is ours. If it is replaced, our write to it then fails. */
   version: number;
   /** One of our present users got a node into it, so it cannot have gone. */
   occupied: boolean;
@@ -32,11 +32,16 @@ export class Directories {
   private readonly known = new Map<string, Directory>();
   private idle = new Set<string>();
   private longIdle = new Set<string>();
+  private removing: Promise<unknown> = Promise.resolve();
   /** Deletions often fail, so they stay out of the batches that callers wait for. */
-  private readonly janitor: Writer;
+  private readonly cleanupWriter: BatchWriter;
 
   constructor(private readonly tree: Tree) {
-    this.janitor = new Writer(tree.session);
+    this.cleanupWriter = new BatchWriter(tree.session);
+  }
+
+  get isEmpty(): boolean {
+    return this.known.size === 0;
   }
 
   use(path: string): void {
@@ -72,18 +77,20 @@ export class Directories {
   }
 
   /** Deletes the directories that have been idle since the call before, or else all idle ones. */
-  async tidy(all = false): Promise<void> {
+  async removeIdle(all = false): Promise<void> {
     const due = all ? [...this.longIdle, ...this.idle] : [...this.longIdle];
     this.longIdle = all ? new Set() : this.idle;
     this.idle = new Set();
+    const removals = due.map((path) => {
+      const state = this.known.get(path)?.state;
+      this.known.delete(path);
+      return () => (state === 'ours' ? this.remove(path) : this.removeIfOurs(path));
+    });
     // Any that this misses are left to the sweep.
-    await Promise.allSettled(
-      due.map((path) => {
-        const state = this.known.get(path)?.state;
-        this.known.delete(path);
-        return state === 'ours' ? this.remove(path) : this.removeIfOurs(path);
-      }),
-    );
+    for (const page of pages(removals)) {
+      this.removing = this.removing.then(() => Promise.allSettled(page.map((remove) => remove())));
+    }
+    await this.removing;
   }
 
   async removeIfOurs(path: string): Promise<void> {
@@ -92,7 +99,9 @@ export class Directories {
   }
 
   private async remove(path: string): Promise<void> {
-    await this.janitor.write([{ type: 'remove', path }]).catch(tolerate('NO_NODE', 'NOT_EMPTY'));
+    await this.cleanupWriter
+      .write([{ type: 'remove', path }])
+      .catch(tolerate('NO_NODE', 'NOT_EMPTY'));
   }
 
   private async open(path: string, directory: Directory, create: Operation): Promise<Joined> {
@@ -127,7 +136,7 @@ export class Directories {
     directory.version = version;
     const node = joined(committed);
     if (numChildren > 1) return node;
-    return { ...node, queue: new Queue(path, [node.path.slice(path.length + 1)]) };
+    return { ...node, queue: Queue.parse(path, [node.path.slice(path.length + 1)]) };
   }
 
   private async enter(path: string, create: Operation): Promise<Joined> {
