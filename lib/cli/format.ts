@@ -23,24 +23,48 @@ const formatTime = (millis: number) => (Number.isFinite(millis) ? ms(Math.round(
 
 const CLAIM_COLUMNS = ['MODE', 'HOST', 'PID', 'AGE', 'TIME LEFT', 'TOKEN'];
 
-function claimCells({ mode, host, pid, age, timeLeft, token }: LockWaiter & Partial<LockHolder>) {
-  return [mode, host, `${pid}`, formatTime(age), formatTime(timeLeft ?? NaN), `${token ?? '-'}`];
+type Party = LockWaiter & Partial<LockHolder>;
+
+function claimCells({ mode, permits, weight = 1, host, pid, age, timeLeft, token }: Party) {
+  const share = permits ? `${weight} of ${permits}` : mode;
+  return [share, host, `${pid}`, formatTime(age), formatTime(timeLeft ?? NaN), `${token ?? '-'}`];
+}
+
+const OPTIONAL_COLUMNS: Record<string, (party: Party) => string | undefined> = {
+  'WAITS FOR': ({ waitingFor }) => waitingFor?.map(formatKey).join(' '),
+  NOTE: ({ note }) => note && JSON.stringify(note),
+};
+
+/** The columns that at least one of the parties has something for. */
+function optionalColumns(parties: Party[]) {
+  const used = Object.entries(OPTIONAL_COLUMNS).filter(([, cell]) => parties.some(cell));
+  return {
+    titles: used.map(([title]) => title),
+    cells: (party: Party) => used.map(([, cell]) => cell(party) ?? '-'),
+  };
 }
 
 /** One row for each holder. */
 export function formatLocks(locks: HeldLock[]): string[] {
+  const { titles, cells } = optionalColumns(locks.flatMap(({ holders }) => holders));
   const rows = locks.flatMap(({ key, holders, waiters }) =>
-    holders.map((holder) => [...claimCells(holder), `${waiters.length}`, formatKey(key)]),
+    holders.map((holder) => [
+      ...claimCells(holder),
+      `${waiters.length}`,
+      ...cells(holder),
+      formatKey(key),
+    ]),
   );
   // The key comes last, so that one long key does not widen every row.
-  return table([[...CLAIM_COLUMNS, 'WAITERS', 'KEY'], ...rows]);
+  return table([[...CLAIM_COLUMNS, 'WAITERS', ...titles, 'KEY'], ...rows]);
 }
 
 /** The holders, then the waiters in the order in which they will be served. */
 export function formatClaims({ holders, waiters }: HeldLock): string[] {
+  const { titles, cells } = optionalColumns([...holders, ...waiters]);
   return table([
-    ['STATE', ...CLAIM_COLUMNS],
-    ...holders.map((holder) => ['holds', ...claimCells(holder)]),
-    ...waiters.map((waiter) => ['waits', ...claimCells(waiter)]),
+    ['STATE', ...CLAIM_COLUMNS, ...titles],
+    ...holders.map((holder) => ['holds', ...claimCells(holder), ...cells(holder)]),
+    ...waiters.map((waiter) => ['waits', ...claimCells(waiter), ...cells(waiter)]),
   ]);
 }

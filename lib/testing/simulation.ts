@@ -64,6 +64,9 @@ export class Simulation {
         const released = memory.release(claim, linger);
         return ifUp(() => released);
       },
+      transfer: (claim, ticket, ttl) => ifUp(() => memory.transfer!(claim, ticket, ttl)),
+      adopt: (claim, ticket) => ifUp(() => memory.adopt!({ ...claim, ttl: LEASE }, ticket)),
+      annotate: (claim, text) => ifUp(() => memory.annotate!(claim, text)),
       inspect: (key) => ifUp(() => memory.inspect(key)),
       list: (prefix) => memory.list(prefix),
       forceRelease: (key) => ifUp(() => memory.forceRelease(key)),

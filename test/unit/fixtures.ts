@@ -66,10 +66,18 @@ export function faultyStore(capabilities = {}) {
     connect(context) {
       store.contexts.push(context);
       const connection = inner.connect(context);
-      for (const name of ['acquire', 'renew', 'release', 'ping']) {
+      for (const name of [
+        'acquire',
+        'renew',
+        'release',
+        'ping',
+        'transfer',
+        'annotate',
+        'inspect',
+      ]) {
         const real = connection[name].bind(connection);
         connection[name] = (...args) => {
-          store.requests.push(name);
+          if (name !== 'inspect') store.requests.push(name);
           const send = () => real(...args);
           return store.faults[name] ? store.faults[name](send, ...args) : send();
         };

@@ -2,12 +2,16 @@ import { LockUsageError } from '../../core/errors.js';
 import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
 import { connection } from './cases/connection.js';
+import { deadlocks } from './cases/deadlocks.js';
+import { details } from './cases/details.js';
 import { elections } from './cases/elections.js';
 import { exclusion } from './cases/exclusion.js';
 import { keys } from './cases/keys.js';
 import { leases } from './cases/leases.js';
 import { operations } from './cases/operations.js';
+import { sharedLeases } from './cases/shared-leases.js';
 import { sharing } from './cases/sharing.js';
+import { tickets } from './cases/tickets.js';
 import { waiting } from './cases/waiting.js';
 import { Scene } from './scene.js';
 import type { Case } from './scene.js';
@@ -35,7 +39,20 @@ export interface StoreContractOptions {
   runner?: TestRunner;
 }
 
-const TOPICS = { leases, waiting, sharing, elections, connection, exclusion, keys, operations };
+const TOPICS = {
+  leases,
+  waiting,
+  sharing,
+  tickets,
+  deadlocks,
+  elections,
+  connection,
+  exclusion,
+  'shared leases': sharedLeases,
+  details,
+  keys,
+  operations,
+};
 const CASE_TIMEOUT = 90_000;
 
 /** Declares the tests that every store must pass, for all that its capabilities promise. */

@@ -1,17 +1,18 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import type { LockHandle, LockOptions, LockService } from '../../index.js';
+import type {
+  AcquireOptions,
+  AdoptOptions,
+  LockHandle,
+  LockKey,
+  LockService,
+} from '../../index.js';
 import type { StoreCapabilities } from '../../contract/store.js';
 import type { Stage } from './stage.js';
 import { sleep, until } from './timing.js';
 
 export type Case = (scene: Scene) => Promise<void>;
 export type Cases = Record<string, Case>;
-
-type Options = Pick<
-  LockOptions,
-  'wait' | 'ttl' | 'renew' | 'mode' | 'permits' | 'fair' | 'shards' | 'shardBy' | 'holdAtLeast'
->;
 
 export interface Waiter {
   readonly lock: Promise<LockHandle>;
@@ -55,14 +56,21 @@ export class Scene {
   readonly client = (index: number): LockService => this.stage.clients[index % 3] as LockService;
 
   /** Takes a lock until the case ends, at the latest. */
-  readonly hold = (client: LockService, key: string | string[], options?: Options) => {
+  readonly hold = (client: LockService, key: LockKey, options?: AcquireOptions) => {
     const lock = client.acquire(key, options);
     this.taken.push(lock);
     return lock;
   };
 
+  /** Adopts a lock until the case ends, at the latest. */
+  readonly adopt = (client: LockService, ticket: string, options?: AdoptOptions) => {
+    const lock = client.adopt(ticket, options);
+    this.taken.push(lock);
+    return lock;
+  };
+
   /** Starts to wait, and resolves once the waiter has its place. */
-  readonly enqueue = async (client: LockService, key: string, options?: Options) => {
+  readonly enqueue = async (client: LockService, key: string, options?: AcquireOptions) => {
     const ahead = (await client.inspect(key)).waiters.length;
     const waiter: Waiter = { lock: this.hold(client, key, options), entered: false };
     waiter.lock.then(
@@ -79,7 +87,7 @@ export class Scene {
     await until(`${count} wait`, async () => (await this.c.inspect(key)).waiters.length === count);
   };
 
-  readonly isBusy = async (client: LockService, key: string | string[], options?: Options) => {
+  readonly isBusy = async (client: LockService, key: LockKey, options?: AcquireOptions) => {
     await assert.rejects(this.hold(client, key, { ...options, wait: 0 }), BUSY);
   };
 
@@ -92,7 +100,7 @@ export class Scene {
   };
 
   /** Whether the store lacks a capability, in which case the option must be refused. */
-  readonly lacks = async (capability: keyof StoreCapabilities, options: Options) => {
+  readonly lacks = async (capability: keyof StoreCapabilities, options: AcquireOptions) => {
     if (this.can[capability]) return false;
     await assert.rejects(this.hold(this.a, this.key, options), MISUSE);
     return true;

@@ -269,6 +269,19 @@ describe('fair: false', () => {
     expect(store.requests.length).toBeLessThan(100);
   });
 
+  it.each([20, 3_600_000])('gives the next holder its own ttl after extend(%d)', async (ttl) => {
+    const locks = startLocks();
+    const first = await locks.acquire('k');
+    const rival = await queueRival(locks);
+    const extending = locks.withLock('k', (lock) => lock.extend(ttl), barge).catch(() => {});
+    const next = locks.withLock('k', () => locks.inspect('k'), barge);
+    await first.release();
+    await Promise.all([rival.done, extending]);
+    const [{ timeLeft }] = (await next).holders;
+    expect(timeLeft).toBeGreaterThan(20_000);
+    expect(timeLeft).toBeLessThanOrEqual(30_000);
+  });
+
   it('asks for no span of tokens from a store that cannot reserve one', async () => {
     const store = faultyStore({ tokenSpans: false });
     const spans = new Set();

@@ -39,6 +39,13 @@ describe('closing', () => {
     await until(() => store.closed === 1);
   });
 
+  it('does not wait for a handle that has expired unreleased', async () => {
+    const locks = startLocks({ shutdownTimeout: Infinity });
+    const handle = await locks.acquire('k', { ttl: 50, renew: false });
+    await locks.close();
+    expect(await caught(handle.release())).toBeInstanceOf(LockLostError);
+  });
+
   it('lets a single try that is under way get its answer', async () => {
     const locks = startLocks({ shutdownTimeout: '30s' });
     const tick = locks.withLock('k', () => sleep(20, 'done'), { wait: 0 });
@@ -81,6 +88,19 @@ describe('an election', () => {
     expect([election.isLeader, warnings]).toEqual([true, ['crash']]);
     expect(lead.mock.calls[0][0].signal.aborted).toBe(true);
   });
+
+  it.each([new LockLostError('inner'), new LockStoreError('inner')])(
+    'logs %s from its callback, and pauses',
+    async (error) => {
+      const locks = startLocks();
+      const [warnings, starts] = [[], []];
+      locks.events.on('warning', (_, cause) => warnings.push(cause));
+      locks.elect('leader', () => starts.push(performance.now()) < 3 && Promise.reject(error));
+      await until(() => starts.length === 3);
+      expect(warnings).toEqual([error, error]);
+      expect(starts[1] - starts[0]).toBeGreaterThan(400);
+    },
+  );
 
   it('can be stopped by its own callback', async () => {
     const locks = startLocks();

@@ -1,0 +1,161 @@
+import { caught, faultyStore, startLocks } from '../fixtures.js';
+
+beforeEach(() => jest.useFakeTimers());
+afterEach(() => jest.useRealTimers());
+const advance = (ms) => jest.advanceTimersByTimeAsync(ms);
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const read = { mode: 'read' };
+
+/** Starts the calls, and gives how each has ended after `ms`. */
+async function outcomesAfter(ms, calls) {
+  const outcomes = calls.map(() => 'waiting');
+  calls.forEach((call, n) =>
+    call.then(
+      () => (outcomes[n] = 'ran'),
+      (error) => (outcomes[n] = error.reason ?? error.message),
+    ),
+  );
+  await advance(ms);
+  return [...outcomes].sort();
+}
+
+const nest = (locks, [first, firstOptions]: any[], [second, secondOptions]: any[]) =>
+  locks.withLock(
+    first,
+    () => pause(5).then(() => locks.withLock(second, () => 1, secondOptions)),
+    firstOptions,
+  );
+
+describe('a deadlock', () => {
+  it('within an app costs one call, in under 100 ms, and names the labels', async () => {
+    const locks = startLocks();
+    const reasons = [];
+    locks.events.on('failed', (_call, _waited, reason) => reasons.push(reason));
+    const calls = [nest(locks, ['order:1'], ['stock:7']), nest(locks, ['stock:7'], ['order:1'])];
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
+    const { message } = await caught(Promise.all(calls));
+    expect([/"order:\{id\}"/, /"stock:\{id\}"/, /1|7/].map((text) => text.test(message))).toEqual([
+      true,
+      true,
+      false,
+    ]);
+    expect(reasons).toEqual(['deadlock']);
+  });
+
+  it('through five processes costs one call, within a second', async () => {
+    const store = faultyStore();
+    const calls = [0, 1, 2, 3, 4].map((n) =>
+      nest(startLocks({ store }), [`k${n}`], [`k${(n + 1) % 5}`]),
+    );
+    expect(await outcomesAfter(1000, calls)).toEqual(['deadlock', 'ran', 'ran', 'ran', 'ran']);
+  });
+
+  it('is found between scopes, and across stores', async () => {
+    const locks = startLocks({ stores: { other: faultyStore() } });
+    const [a, b] = [
+      () => locks.withLock('a', () => pause(5)),
+      () => locks.withLock('b', () => pause(5), { store: 'other' }),
+    ];
+    const calls = [locks.scope(() => a().then(b)), locks.scope(() => b().then(a))];
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
+  });
+
+  it('is found through a call with several keys', async () => {
+    const locks = startLocks();
+    const calls = [nest(locks, ['b'], ['a']), locks.withLock(['a', 'b'], () => 1)];
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
+  });
+
+  it('is found where a reader queues behind a writer that holds nothing', async () => {
+    const locks = startLocks();
+    const calls = [
+      nest(locks, ['x', read], ['y']),
+      nest(locks, ['y'], ['x', read]),
+      locks.withLock('x', () => 1),
+    ];
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran', 'ran']);
+  });
+
+  it('is found where a holder waits for its turn behind a blocked sibling', async () => {
+    const locks = startLocks();
+    let calls;
+    const outer = locks.withLock('a', () => {
+      calls = [nest(locks, ['b'], ['a']), nest(locks, ['a'], ['b'])];
+      return Promise.allSettled(calls);
+    });
+    await advance(1);
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
+    await outer;
+  });
+
+  it('of many readers against one writer costs only the writer', async () => {
+    const locks = startLocks();
+    const readers = [1, 2, 3].map(() => nest(locks, ['x', read], ['y']));
+    expect(await outcomesAfter(90, [...readers, nest(locks, ['y'], ['x'])])).toEqual([
+      'deadlock',
+      'ran',
+      'ran',
+      'ran',
+    ]);
+  });
+
+  it('spares a call that only waits for the cycle', async () => {
+    const locks = startLocks();
+    const cycle = [nest(locks, ['a'], ['b']), nest(locks, ['b'], ['a'])];
+    const bystander = nest(locks, ['c'], ['a']);
+    expect(await outcomesAfter(90, cycle)).toEqual(['deadlock', 'ran']);
+    expect(await bystander).toBe(1);
+  });
+});
+
+describe('detection', () => {
+  it('refuses nobody in a long chain, and shows what each holder waits for', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const last = await locks.acquire('c');
+    const calls = [nest(locks, ['a'], ['b']), nest(startLocks({ store }), ['b'], ['c'])];
+    expect(await outcomesAfter(3000, calls)).toEqual(['waiting', 'waiting']);
+    expect((await locks.inspect('a')).holders).toEqual([
+      expect.objectContaining({ waitingFor: ['b'] }),
+    ]);
+    await last.release();
+    expect(await outcomesAfter(10, calls)).toEqual(['ran', 'ran']);
+  });
+
+  it('does not trust a cycle that only readings from different times show', async () => {
+    const store = faultyStore();
+    const [locks, other] = [startLocks({ store }), startLocks({ store })];
+    // The other process waits for "a" while it holds "b", and gives up.
+    const holder = locks.withLock('a', () => pause(1000).then(() => locks.withLock('b', () => 1)));
+    const rival = other.withLock('b', () =>
+      caught(other.withLock('a', () => 1, { wait: 600 })).then(() => pause(2000)),
+    );
+    await advance(500);
+    const [connection] = [store.inner.connect({ ...store.contexts[0], session: 'observer0000' })];
+    const stale = { a: await connection.inspect('a'), b: await connection.inspect('b') };
+    let staleReads = 2;
+    store.faults.inspect = async (send, key) => {
+      const state = await send();
+      if (performance.now() < 1000 || staleReads-- <= 0) return state;
+      return key === 'b'
+        ? { ...state, holders: stale.b.holders }
+        : { ...state, waiters: stale.a.waiters };
+    };
+    expect(await outcomesAfter(3000, [holder, rival])).toEqual(['ran', 'ran']);
+    expect(staleReads).toBeLessThan(0);
+    await connection.close();
+  });
+
+  it('costs no request for calls that hold nothing or wait only briefly', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const calls = [
+      locks.withLock('a', () => pause(2000)),
+      locks.withLock('a', () => 1),
+      locks.withLock('b', () => pause(100)),
+      nest(locks, ['c'], ['b']),
+    ];
+    expect(await outcomesAfter(2100, calls)).toEqual(Array(4).fill('ran'));
+    expect(new Set(store.requests)).toEqual(new Set(['acquire', 'release']));
+  });
+});

@@ -1,0 +1,103 @@
+import {
+  LockLostError,
+  LockStoreError,
+  LockUsageError,
+  currentLock,
+} from 'nestjs-distributed-lock';
+import { caught, faultyStore, sleep, startLocks } from '../fixtures.js';
+
+const minute = { ttl: '1m' };
+
+describe('a ticket', () => {
+  it('ends its call with neither a release nor a loss', async () => {
+    const locks = startLocks();
+    const events = [];
+    for (const name of ['acquired', 'released', 'lost'])
+      locks.events.on(name, () => events.push(name));
+    const ticket = await locks.withLock('doc:1', () => currentLock().transfer(minute));
+    expect(ticket).toMatch(/^[\w.-]+$/);
+    expect(await locks.tryAcquire('doc:1')).toBeNull();
+    await (await locks.adopt(ticket, { note: 'saving' })).release();
+    expect(events).toEqual(['acquired', 'released', 'acquired', 'released']);
+    expect(await locks.tryAcquire('doc:1')).not.toBeNull();
+  });
+
+  it('leaves a scope, whose later calls no longer enter the key', async () => {
+    const locks = startLocks();
+    const ticket = await locks.scope(async () => {
+      const issued = await locks.withLock('k', (lock) => lock.transfer(minute));
+      expect(await locks.tryAcquire('k')).toBeNull();
+      return issued;
+    });
+    expect((await locks.adopt(ticket)).held).toBe(true);
+  });
+
+  it('names its store, keys and modes, whatever the adopter’s defaults', async () => {
+    const stores = { other: faultyStore() };
+    const locks = startLocks({ stores, defaults: { namespace: 'acme' } });
+    const lock = await locks.acquire([{ key: 'a', mode: 'read' }, 'b'], { store: 'other' });
+    const adopter = startLocks({
+      stores,
+      defaults: { namespace: () => undefined, holdAtLeast: '1m' },
+    });
+    const adopted = await adopter.adopt(await lock.transfer(minute));
+    expect(adopted.keys).toEqual(['acme:a', 'acme:b']);
+    expect(await locks.tryAcquire('a', { store: 'other', mode: 'read' })).not.toBeNull();
+    await adopted.release();
+    expect(await locks.tryAcquire('b', { store: 'other' })).not.toBeNull();
+  });
+
+  it('fits nothing once it is altered, and stays good', async () => {
+    const locks = startLocks();
+    const [mine, theirs] = [
+      await (await locks.acquire('a')).transfer(minute),
+      await (await locks.acquire('b')).transfer(minute),
+    ];
+    const [body, secret] = mine.split('.');
+    const terms = JSON.parse(Buffer.from(body, 'base64url').toString());
+    const forge = (change) =>
+      `${Buffer.from(JSON.stringify({ ...terms, ...change })).toString('base64url')}.${secret}`;
+    const altered = [
+      ...['', 'nonsense', body, `${mine}x`, `${theirs.split('.')[0]}.${secret}`],
+      ...[{ store: 'none' }, { keys: [] }, { keys: 7 }, { permits: 2 }, { weight: -1 }].map(forge),
+    ];
+    for (const ticket of altered)
+      expect(await caught(locks.adopt(ticket))).toBeInstanceOf(LockLostError);
+    expect(await caught(locks.adopt(undefined))).toBeInstanceOf(LockUsageError);
+    expect([(await locks.adopt(mine)).key, (await locks.adopt(theirs)).key]).toEqual(['a', 'b']);
+  });
+
+  it('is refused, with the lock kept, where others rely on the lock or the options are bad', async () => {
+    const locks = startLocks();
+    await locks.withLock('k', async (outer) => {
+      const refusals = [
+        await caught(outer.transfer({})),
+        await locks.withLock('k', (inner) => caught(inner.transfer(minute))),
+        await locks.withLock('k', () => caught(outer.transfer(minute))),
+      ];
+      expect(refusals.map(({ message }) => message)).toEqual([
+        expect.stringContaining('"ttl"'),
+        expect.stringContaining('re-enters'),
+        expect.stringContaining('still using'),
+      ]);
+      expect(outer.held).toBe(true);
+    });
+  });
+
+  it('is not issued for a lost lock', async () => {
+    const locks = startLocks();
+    const lock = await locks.acquire('k');
+    await locks.forceRelease('k');
+    expect(await caught(lock.transfer(minute))).toBeInstanceOf(LockLostError);
+  });
+
+  it('frees the key when the store fails to take the transfer', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const lock = await locks.acquire('k');
+    store.fail('transfer');
+    expect(await caught(lock.transfer(minute))).toBeInstanceOf(LockStoreError);
+    await sleep(1);
+    expect([lock.held, (await locks.inspect('k')).holders]).toEqual([false, []]);
+  });
+});
