@@ -15,4 +15,8 @@ function compile(outDir, ...flags) {
 
 compile('dist/esm');
 compile('dist/cjs', '--module', 'commonjs', '--moduleResolution', 'bundler', '--noCheck');
+writeFileSync(
+  'dist/cjs/core/location.js',
+  "exports.moduleUrl = require('node:url').pathToFileURL(__filename).href;\n",
+);
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

@@ -91,7 +91,7 @@ export interface StoreContext {
   /** The engine gives up on a request after this many ms. */
   readonly timeout: number;
   readonly listener: StoreListener;
-  /** Its `now()` is `performance.now()`, except in a simulation. */
+  /** Its `now()` is `performance.now()`, except in a simulation or after the machine has slept. */
   readonly clock: Clock;
   /**
    * Set on a second connection with the same `session`, in a worker thread. It is only asked to
@@ -212,6 +212,8 @@ export interface StoreCapabilities {
   readonly notes?: boolean;
   /** Its connections have `transfer` and `adopt`. */
   readonly tickets?: boolean;
+  /** It lives inside this process, and ends with it. */
+  readonly inProcess?: boolean;
   /** Closing the connection frees its locks, so it stays open while any work runs. */
   readonly sessionBound: boolean;
 }
@@ -224,6 +226,15 @@ export interface StoreOptions {
   tokenOffset?: number;
 }
 
+/** How a worker thread makes the same store again: it calls `factory(...args)` from `file`. */
+export interface StoreRecipe {
+  /** An absolute path, or one inside this package. */
+  readonly file: string;
+  readonly factory: string;
+  /** They must survive `structuredClone`, or `renew: 'thread'` is refused. */
+  readonly args: readonly unknown[];
+}
+
 /** Where locks live. It opens nothing until `connect`, and any number of apps may connect. */
 export interface LockStore {
   /** Names the store in errors, such as `redis`. */
@@ -231,6 +242,8 @@ export interface LockStore {
   readonly capabilities: StoreCapabilities;
   /** The engine checks and adds it; connections report their own tokens. */
   readonly tokenOffset?: number;
+  /** Needed for `renew: 'thread'`. Its connections must then honour `StoreContext.renewsOnly`. */
+  readonly recipe?: StoreRecipe;
   /** Returns at once and never throws for a store that is down: requests wait or fail instead. */
   connect(context: StoreContext): StoreConnection;
 }

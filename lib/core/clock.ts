@@ -1,6 +1,7 @@
 // Taken from Node's own modules, where a test's fake timers do not reach.
 import { setImmediate as realSetImmediate } from 'node:timers';
 import { setTimeout as realSleep } from 'node:timers/promises';
+import { suspendedTime } from './suspension.js';
 
 export interface Timer {
   /** Whether it can no longer fire, because a test has swapped real timers for fake ones or back. */
@@ -12,7 +13,7 @@ export interface Timer {
 
 /** The source of time, so that a simulation can supply its own. Times are in milliseconds. */
 export interface Clock {
-  /** Monotonic. On the system's clock this is `performance.now()`. */
+  /** Monotonic. On the system's clock it is `performance.now()`, plus any time spent suspended. */
   now(): number;
   /**
    * Calls back after `delay`, once the input that arrived meanwhile has been read. So after a stall
@@ -28,6 +29,11 @@ export interface Clock {
 /** Node's timers overflow past this. */
 export const LONGEST_DELAY = 2 ** 31 - 1;
 
+function now(): number {
+  const running = performance.now();
+  return running + suspendedTime(running);
+}
+
 class SystemTimer implements Timer {
   private readonly source = setTimeout;
   private readonly timeout: NodeJS.Timeout;
@@ -38,7 +44,7 @@ class SystemTimer implements Timer {
       if (!this.cancelled) callback(firedAt);
     };
     this.timeout = setTimeout(
-      () => setImmediate(fire, performance.now()),
+      () => setImmediate(fire, now()),
       Math.min(Math.max(Math.ceil(delay), 1), LONGEST_DELAY),
     ).unref();
   }
@@ -59,7 +65,7 @@ class SystemTimer implements Timer {
 }
 
 export const systemClock: Clock = {
-  now: () => performance.now(),
+  now,
   setTimer: (callback, delay) => new SystemTimer(callback, delay),
   defer: (callback) => void realSetImmediate(callback),
   sleep: (delay) => realSleep(delay),

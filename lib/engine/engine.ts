@@ -12,12 +12,13 @@ import { DeadlockDetector } from './deadlock/detector.js';
 import { resolveEngineSettings } from './engine-options.js';
 import type { EngineOptions, EngineSettings, LocalStoreOption } from './engine-options.js';
 import { LockEvents } from './events.js';
-import { areEqual, checkSupport, resolveSettings } from './options.js';
+import { areEqual, fitToStore, resolveSettings } from './options.js';
 import type { LockOptions, LockSettings, OptionsOwner } from './options.js';
 import { Handle, escaping } from './ownership/handle.js';
 import type { LockHandle } from './ownership/lock-handle.js';
 import { Scheduler } from './scheduler.js';
 import { Shutdown } from './shutdown.js';
+import { RenewalThread } from './thread/renewal-thread.js';
 import { StoreSession } from './transport/store-session.js';
 
 /** The locks of one app. The service and the decorator are thin layers over it. */
@@ -39,7 +40,8 @@ export class LockEngine {
     const scheduler = new Scheduler(clock);
     const pending = new PendingCalls(settings.maxWaiters);
     const deadlocks = new DeadlockDetector(this.sessions, scheduler, random);
-    const app = { pending, deadlocks, random, localStore: options.localStore };
+    const thread = new RenewalThread(this.events);
+    const app = { pending, deadlocks, thread, random, localStore: options.localStore };
     for (const [name, store] of settings.stores) {
       const session = new StoreSession(name, store, scheduler, this.events, settings);
       this.sessions.set(name, session);
@@ -66,8 +68,8 @@ export class LockEngine {
     // Calls from one place have equal options, and need not each keep a copy while they hold.
     if (this.lastPlan && areEqual(settings, this.lastPlan.settings)) return this.lastPlan;
     const session = this.session(settings.store);
-    checkSupport(settings, session.store);
-    return (this.lastPlan = { settings, session, busyStatus: this.settings.busyStatus });
+    const { busyStatus } = this.settings;
+    return (this.lastPlan = { settings: fitToStore(settings, session.store), session, busyStatus });
   }
 
   session(name = this.settings.defaults.store): StoreSession {

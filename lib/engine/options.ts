@@ -2,6 +2,7 @@ import type { Access, LockMode, LockStore } from '../contract/store.js';
 import { LockUsageError } from '../core/errors.js';
 import { checkOptionNames, duration, invalid, oneOf, wholeNumber } from '../core/validation.js';
 import type { Duration } from '../core/validation.js';
+import { LONGEST_STALL } from './lease/timing.js';
 
 export interface RetryOptions {
   /** How many further waits follow the first. */
@@ -16,8 +17,8 @@ export interface LockDefaults {
   wait?: Duration;
   /** The lease length, renewed every third of it. Default 30 s. */
   ttl?: Duration;
-  /** `false` gives a fixed lease. */
-  renew?: boolean;
+  /** `false` gives a fixed lease. With `'thread'`, it outlasts a blocked event loop. */
+  renew?: boolean | 'thread';
   /** Renewal stops after this, and the lock counts as lost. */
   maxHold?: Duration;
   /** `true` insists on FIFO order; `false` allows bounded barging, for throughput. */
@@ -68,7 +69,7 @@ export interface LockOptions extends LockDefaults {
 export interface LockSettings extends Access {
   readonly wait: number;
   readonly ttl: number;
-  readonly renew: boolean;
+  readonly renew: boolean | 'thread';
   readonly maxHold: number;
   readonly fair: boolean | undefined;
   readonly holdAtLeast: number;
@@ -158,7 +159,7 @@ export function resolveSettings(
   return {
     wait: duration('wait', wait, ENDLESS),
     ttl: duration('ttl', ttl, LEASE),
-    renew: oneOf('renew', renew, BOOLEANS),
+    renew: oneOf('renew', renew, RENEWALS),
     maxHold: duration('maxHold', maxHold, ENDLESS_LEASE),
     fair: fair === undefined ? fair : oneOf('fair', fair, BOOLEANS),
     holdAtLeast: kept,
@@ -186,6 +187,7 @@ const ENDLESS = { endless: true };
 export const LEASE = { min: 10 };
 const ENDLESS_LEASE = { min: 1, endless: true };
 const BOOLEANS = [true, false];
+const RENEWALS = [true, false, 'thread'] as const;
 const MODES = ['write', 'read'] as const;
 const BUSY_POLICIES = ['throw', 'skip'] as const;
 const OUTAGE_POLICIES = ['throw', 'local'] as const;
@@ -224,13 +226,26 @@ export function areEqual(one: LockSettings, other: LockSettings): boolean {
   return true;
 }
 
+/** The settings to use on `store`. Throws if it cannot honour them. */
+export function fitToStore(settings: LockSettings, store: LockStore): LockSettings {
+  // A store inside the process ends with it, so there a long lease does all that a thread would.
+  const needsNoThread = settings.renew === 'thread' && store.capabilities.inProcess;
+  const fitted = needsNoThread
+    ? { ...settings, renew: true, ttl: Math.max(settings.ttl, 1.5 * LONGEST_STALL) }
+    : settings;
+  checkSupport(fitted, store);
+  return fitted;
+}
+
 /** Refuses what `store` cannot honour. */
-export function checkSupport(settings: LockSettings, { kind, capabilities }: LockStore): void {
+export function checkSupport(settings: LockSettings, store: LockStore): void {
+  const { kind, capabilities, recipe } = store;
   const keepsWriteLeases = typeof settings.lazyRelease === 'number' && settings.mode === 'write';
   const unsupported =
     (settings.fair === true && !capabilities.fifo && 'fair: true') ||
     (settings.mode === 'read' && !capabilities.readLocks && "mode: 'read'") ||
     (settings.permits > 1 && !capabilities.semaphores && 'permits') ||
+    (settings.renew === 'thread' && !recipe && "renew: 'thread'") ||
     (settings.weight > 1 && !capabilities.weights && 'weight') ||
     (keepsWriteLeases && capabilities.tokenSpans === false && 'lazyRelease with a duration') ||
     (settings.holdAtLeast > 0 && !capabilities.holdAtLeast && 'holdAtLeast');

@@ -11,6 +11,9 @@ export interface Task {
 
 export const UNSCHEDULED = -1;
 
+/** Timers stand still while a machine is suspended, so they would be this late at most. */
+const LONGEST_SLEEP = 1000;
+
 export function task(onDue: Task['onDue']): Task {
   return { dueAt: 0, heapIndex: UNSCHEDULED, onDue };
 }
@@ -47,14 +50,20 @@ export class Scheduler {
     return true;
   }
 
+  /** With no task left, the timer is normally kept for the next one. */
+  clearIdleTimer(): void {
+    if (this.heap.length === 0) this.arm();
+  }
+
   private arm(): void {
     this.timer?.cancel();
     this.timer = undefined;
-    this.timerDueAt = this.heap[0]?.dueAt ?? Infinity;
     if (this.heap.length === 0) return;
 
     const { clock } = this;
-    this.timer = detach(() => clock.setTimer(this.runDueTasks, this.timerDueAt - clock.now()));
+    const now = clock.now();
+    this.timerDueAt = Math.min(this.heap[0]!.dueAt, now + LONGEST_SLEEP);
+    this.timer = detach(() => clock.setTimer(this.runDueTasks, this.timerDueAt - now));
     this.timer.keepAlive(true);
   }
 

@@ -16,6 +16,7 @@ import { Handle } from '../ownership/handle.js';
 import { LocalHolders } from '../ownership/local-holders.js';
 import { NestedEntry, findFrame, tryReenterAtOnce } from '../ownership/reentrancy.js';
 import { Scope } from '../ownership/scope.js';
+import type { RenewalThread } from '../thread/renewal-thread.js';
 import { StoreSession } from '../transport/store-session.js';
 import { keepTimeOf } from './cohort.js';
 import { Cohorts } from './cohorts.js';
@@ -29,6 +30,7 @@ import type { WaitOptions } from './waiter.js';
 export interface AppServices {
   readonly pending: PendingCalls;
   readonly deadlocks: DeadlockDetector;
+  readonly thread: RenewalThread;
   /** Makes the in-process store of `onStoreDown: 'local'`. */
   readonly localStore: () => LockStore;
   readonly random: () => number;
@@ -48,7 +50,7 @@ export class Acquirer {
     readonly session: StoreSession,
     private readonly app: AppServices,
   ) {
-    this.source = new LeaseSource(session);
+    this.source = new LeaseSource(session, false, app.thread);
     this.cohorts = new Cohorts(this.source);
   }
 
@@ -122,14 +124,21 @@ export class Acquirer {
   /** Gets a hold: on a lease that this process shares, from the store, or from the fallback. */
   private take(handle: Handle, key: string): Promise<Hold> {
     const { call } = handle;
-    const options = this.watchForDeadlock(handle);
-    const taken =
-      this.cohorts.take(call, key, options) ?? takeHold(this.source, call, key, options);
+    const starting = call.settings.renew === 'thread' && this.app.thread.prepare(call, key);
+    const taken = starting
+      ? starting.then(() => this.takeFromStore(handle, key))
+      : this.takeFromStore(handle, key);
     if (call.settings.onStoreDown === 'throw') return taken;
     return taken.catch((error: unknown) => {
       if (!(error instanceof LockStoreError) || this.app.pending.isClosing) throw error;
       return takeHold((this.fallback ??= this.createFallback()), call, key);
     });
+  }
+
+  private takeFromStore(handle: Handle, key: string): Promise<Hold> {
+    const { call } = handle;
+    const options = this.watchForDeadlock(handle);
+    return this.cohorts.take(call, key, options) ?? takeHold(this.source, call, key, options);
   }
 
   /** Undoes a failed attempt and pauses before the next, or throws `error` if there is to be none. */
@@ -156,6 +165,7 @@ export class Acquirer {
     // A fallback or a second adopter could get some of the keys but not the others, and the calls
     // of a scope must see which keys are being taken for it.
     if (settings.onStoreDown === 'local' || details.ticket !== undefined) return undefined;
+    if (settings.renew === 'thread') return undefined;
     if (keepTimeOf(call) > 0 || ownersOf(context).some((one) => one instanceof Scope))
       return undefined;
     // Trying a key that calls here wait for would fail or, with no queue in the store, jump them.

@@ -1,4 +1,7 @@
+import type { Claim } from '../../contract/store.js';
 import type { Grantor } from '../lease/lease.js';
+import type { StandbyRenewer } from '../lease/standby.js';
+import type { RenewalThread } from '../thread/renewal-thread.js';
 import type { StoreSession } from '../transport/store-session.js';
 import { WaitQueues } from './wait-queues.js';
 
@@ -9,11 +12,16 @@ export class LeaseSource implements Grantor {
 
   constructor(
     readonly session: StoreSession,
-    readonly degraded = false,
+    readonly degraded: boolean,
+    private readonly thread?: RenewalThread,
   ) {
     this.queues = new WaitQueues(session.scheduler);
     // A store without a queue tells no waiter, but those in this process need not wait for a poll.
     if (!session.store.capabilities.fifo) session.onFreed = (key) => this.queues.poll(key);
+  }
+
+  createStandby(claim: Claim, token: number | undefined): StandbyRenewer | undefined {
+    return this.thread?.standbyFor(this.session, claim, token);
   }
 
   /** A release of `key` that its caller has not waited for, and that the store may not have seen. */

@@ -8,7 +8,8 @@ import type { Claimant, StoreSession } from '../transport/store-session.js';
 import type { Hold, HoldListener } from './hold.js';
 import { NO_LIMITS, extendLimits, limitsFrom, ttlWithin } from './limits.js';
 import { Renewal } from './renewal.js';
-import { freshUntil, validUntil } from './timing.js';
+import type { StandbyRenewer } from './standby.js';
+import { freshUntil, retryPause, validUntil } from './timing.js';
 import type { Verdict } from './verdict.js';
 
 /**
@@ -22,17 +23,18 @@ export interface Grantor {
   readonly session: StoreSession;
   /** Whether this is the in-process fallback. */
   readonly degraded: boolean;
+  /** For `renew: 'thread'`. */
+  createStandby(claim: Claim, token: number | undefined): StandbyRenewer | undefined;
   /** Told of each release that its caller does not wait for. */
   onLazyRelease(key: string, released: Promise<unknown>): void;
 }
-
-const LONGEST_RETRY_PAUSE = 200;
 
 /** A granted claim, and the watchdog that renews it. */
 export class Lease implements Hold, Claimant, Task {
   dueAt = 0;
   heapIndex = UNSCHEDULED;
   readonly storeToken: number | undefined;
+  private readonly standby: StandbyRenewer | undefined;
   private state: LeaseState = 'valid';
   private ttl: number;
   private limits = NO_LIMITS;
@@ -64,6 +66,9 @@ export class Lease implements Hold, Claimant, Task {
     this.ttl = settings.ttl;
     this.askedUntil = startedAt + claim.ttl;
     if (!isOneOfSeveral) this.limits = limitsFrom(this.now(), settings, this.askedUntil);
+    this.standby =
+      settings.renew === 'thread' ? grantor.createStandby(claim, grant.token) : undefined;
+    this.standby?.setTerms(this.ttl, this.limits);
     this.prolong(since, grant.ttl);
   }
 
@@ -76,6 +81,7 @@ export class Lease implements Hold, Claimant, Task {
   }
 
   get held(): boolean {
+    if (this.standby) this.catchUpWith(this.standby);
     if (this.state !== 'valid') return false;
     const now = this.now();
     if (now < this.validUntil) return true;
@@ -108,6 +114,7 @@ export class Lease implements Hold, Claimant, Task {
   begin(): Promise<unknown> | undefined {
     const now = this.now();
     const limits = (this.limits = limitsFrom(now, this.settings, now + this.claim.ttl));
+    this.standby?.setTerms(this.ttl, limits);
     // The store must hear of a new end, or a crash would free the key at the old one.
     if (limits.keepUntil > 0 || limits.fixedUntil !== Infinity || !this.isFresh) {
       return this.renewAfresh();
@@ -120,6 +127,7 @@ export class Lease implements Hold, Claimant, Task {
     return this.renewAfresh((now) => {
       this.ttl = ttl;
       this.limits = extendLimits(this.limits, now, ttl);
+      this.standby?.setTerms(ttl, this.limits);
       // The store may shorten the lease even if its reply never comes.
       this.shortenTo(validUntil(now, ttlWithin(this.limits, now, ttl)));
     });
@@ -173,13 +181,13 @@ export class Lease implements Hold, Claimant, Task {
   onDue(firedAt: number): void {
     if (this.state === 'lost') {
       void this.end(false, false);
-      this.listener?.onLapsed();
-    } else if (firedAt >= this.validUntil) {
-      // Replies have been read since then, so there is nothing more to learn in time.
-      this.lose(this.causeOfExpiry(firedAt));
-    } else if (this.held || this.state === 'unknown') {
-      this.renew();
+      return this.listener?.onLapsed();
     }
+    if (this.held) return void this.renew();
+    if (this.state !== 'unknown') return;
+    // If the timer fired after the end, replies have been read since, and none has come in time.
+    if (firedAt >= this.validUntil) this.lose(this.causeOfExpiry(firedAt));
+    else this.scheduleBy(Infinity);
   }
 
   onRenewed({ sentAt, ttl }: Renewal, given: number): void {
@@ -196,7 +204,7 @@ export class Lease implements Hold, Claimant, Task {
     this.renewal = undefined;
     this.lastRenewalFailed = true;
     if (this.state === 'unknown') this.state = 'valid';
-    if (this.held) this.scheduleBy(this.now() + Math.min(this.ttl / 10, LONGEST_RETRY_PAUSE));
+    if (this.held) this.scheduleBy(this.now() + retryPause(this.ttl));
   }
 
   /** Renews with a request that leaves after now. Resolves whether the key is still held. */
@@ -219,12 +227,22 @@ export class Lease implements Hold, Claimant, Task {
     return this.renewal;
   }
 
-  private prolong(since: number, given: number): void {
+  private prolong(since: number, length: number): void {
+    const given = this.standby?.onRenewed(since, length) ?? length;
     const { fixedUntil, maxHoldUntil } = this.limits;
     const usable = Math.min(given, fixedUntil - since);
     this.validUntil = Math.min(validUntil(since, usable), maxHoldUntil);
     this.freshUntil = freshUntil(since, given);
     this.scheduleBy(since + given >= fixedUntil ? Infinity : this.freshUntil);
+  }
+
+  private catchUpWith(standby: StandbyRenewer): void {
+    if (standby.wasRevoked) return this.lose('revoked');
+    const until = Math.min(standby.validUntil, this.limits.maxHoldUntil);
+    if (until <= this.validUntil) return;
+    this.validUntil = until;
+    this.askedUntil = Math.max(this.askedUntil, until);
+    if (this.state === 'unknown') this.state = 'valid';
   }
 
   private shortenTo(end: number): void {
@@ -248,6 +266,7 @@ export class Lease implements Hold, Claimant, Task {
   private lose(cause: LossCause): void {
     if (this.state === 'lost' || this.state === 'ended') return;
     this.state = 'lost';
+    this.standby?.stop();
     // A store without leases would keep the key for as long as the work drags on.
     this.grantor.session.scheduler.set(this, this.askedUntil);
     this.reportLoss(cause);
@@ -274,6 +293,7 @@ export class Lease implements Hold, Claimant, Task {
 
   private stop(): void {
     this.state = 'ended';
+    this.standby?.stop();
     this.grantor.session.scheduler.cancel(this);
   }
 

@@ -10,3 +10,11 @@ export function validUntil(since: number, ttl: number): number {
 export function freshUntil(since: number, ttl: number): number {
   return since + ttl / 3;
 }
+
+/** How long to wait before a failed renewal is sent again. */
+export function retryPause(ttl: number): number {
+  return Math.min(ttl / 10, 200);
+}
+
+/** How long `renew: 'thread'` keeps a lease through one stall. */
+export const LONGEST_STALL = 600_000;

@@ -31,6 +31,8 @@ export interface Claimant {
   onWake?(): void;
   /** Only a holder has it. */
   onRevoked?(): void;
+  /** Stops its timers. */
+  abandon?(): void;
 }
 
 export interface SessionSettings {
@@ -46,6 +48,7 @@ export class StoreSession {
   readonly timeout: number;
   /** Told of each key that a claim of this session has freed. */
   onFreed: ((key: string) => void) | undefined;
+  onClosed: (() => void) | undefined;
   private readonly deadlines: RequestDeadlines;
   private readonly breaker: Breaker | undefined;
   private connection: StoreConnection | undefined;
@@ -148,6 +151,10 @@ export class StoreSession {
     this.isClosed = true;
     this.connection = undefined;
     this.breaker?.stop();
+    this.onClosed?.();
+    // A lost lease that nobody has released would keep the process alive until its end.
+    for (const claimant of this.claimants.all()) claimant.abandon?.();
+    this.scheduler.clearIdleTimer();
     await connection?.close().catch((error) => this.warn(sanitize(error).message));
   }
 

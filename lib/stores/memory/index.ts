@@ -13,7 +13,7 @@ export function memoryStore(options: StoreOptions = {}): LockStore {
   const table = new MemoryTable();
   return {
     kind: 'memory',
-    capabilities: ALL_CAPABILITIES,
+    capabilities: { ...ALL_CAPABILITIES, inProcess: true },
     tokenOffset: options.tokenOffset,
     connect: (context) => new MemoryConnection(table, context),
   };

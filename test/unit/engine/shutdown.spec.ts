@@ -46,6 +46,19 @@ describe('closing', () => {
     expect(await caught(handle.release())).toBeInstanceOf(LockLostError);
   });
 
+  it('leaves no timer behind, also for a lost handle that nobody has released', async () => {
+    jest.useFakeTimers();
+    try {
+      const locks = startLocks();
+      await locks.acquire('k');
+      await locks.forceRelease('k');
+      await locks.close();
+      expect(jest.getTimerCount()).toBe(0);
+    } finally {
+      jest.useRealTimers();
+    }
+  });
+
   it('lets a single try that is under way get its answer', async () => {
     const locks = startLocks({ shutdownTimeout: '30s' });
     const tick = locks.withLock('k', () => sleep(20, 'done'), { wait: 0 });
