@@ -13,8 +13,7 @@ export type ReleaseListener = (held: boolean, fault?: Error) => void;
 interface Sender {
   readonly store: LockStore;
   readonly clock: Clock;
-  readonly closed: boolean;
-  request(request: StoreRequest<boolean>): void;
+  requestLater(request: StoreRequest<boolean>, delay: number): void;
 }
 
 /** Ends a claim. The listener hears of the first try only; further ones run in the background. */
@@ -53,9 +52,7 @@ export class Release implements StoreRequest<boolean> {
       const { sessionBound } = sender.store.capabilities;
       if (!sessionBound) this.giveUpAt = clock.now() + Math.max(this.claim.ttl, RETRY_PERIOD);
     }
-    const retry = (now: number): void => {
-      if (!sender.closed && now < this.giveUpAt) sender.request(this);
-    };
-    clock.setTimer(retry, Math.min(FIRST_PAUSE * 2 ** this.faults++, LONGEST_PAUSE));
+    const pause = Math.min(FIRST_PAUSE * 2 ** this.faults++, LONGEST_PAUSE);
+    if (clock.now() < this.giveUpAt) sender.requestLater(this, pause);
   }
 }

@@ -47,12 +47,17 @@ export class RequestDeadlines {
     return true;
   }
 
-  private expire(firedAt: number): void {
-    const { dueAt } = this.check;
-    for (let next = this.first; next && next.dueAt <= dueAt; next = this.first) {
+  /** Gives up on the requests that are due by `time`. */
+  missUpTo(time: number): void {
+    for (let next = this.first; next && next.dueAt <= time; next = this.first) {
       this.meet(next);
       next.onMissed();
     }
+  }
+
+  private expire(firedAt: number): void {
+    const { dueAt } = this.check;
+    this.missUpTo(dueAt);
     if (stallBetween(dueAt, firedAt) > 0) {
       for (let next = this.first; next && next.sentAt < firedAt; next = next.later) {
         next.dueAt += firedAt - Math.max(dueAt, next.sentAt);

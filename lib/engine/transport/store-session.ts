@@ -7,7 +7,7 @@ import type {
   StoreConnection,
   StoreListener,
 } from '../../contract/store.js';
-import type { Clock } from '../../core/clock.js';
+import type { Clock, Timer } from '../../core/clock.js';
 import { LockUsageError } from '../../core/errors.js';
 import { maskKey } from '../../core/key-mask.js';
 import { SlotMap } from '../../core/slot-map.js';
@@ -40,6 +40,8 @@ export interface SessionSettings {
   readonly breaker: BreakerOptions | false;
 }
 
+const CLOSED = 'the app has closed';
+
 /** One app's use of one store: every request passes through here, and gets a deadline. */
 export class StoreSession {
   readonly id = randomBytes(6).toString('hex');
@@ -51,6 +53,7 @@ export class StoreSession {
   onClosed: (() => void) | undefined;
   private readonly deadlines: RequestDeadlines;
   private readonly breaker: Breaker | undefined;
+  private readonly postponed = new Set<Timer>();
   private connection: StoreConnection | undefined;
   private pinging: Promise<void> | undefined;
   private releasesInFlight = 0;
@@ -85,7 +88,7 @@ export class StoreSession {
   }
 
   connect(): StoreConnection {
-    if (this.isClosed) throw new Error('the app has closed');
+    if (this.isClosed) throw new Error(CLOSED);
     // Sockets and timers keep the context that they are made in, which must not own a lock.
     return (this.connection ??= detach(() =>
       this.store.connect({
@@ -121,6 +124,16 @@ export class StoreSession {
     );
   }
 
+  /** Neither keeps the process alive nor outlasts `close`. */
+  requestLater<Reply>(request: StoreRequest<Reply>, delay: number): void {
+    if (this.isClosed) return;
+    const timer = this.clock.setTimer(() => {
+      this.postponed.delete(timer);
+      this.request(request);
+    }, delay);
+    this.postponed.add(timer);
+  }
+
   ask<Reply>(send: StoreRequest<Reply>['send'], key?: string): Promise<Reply> {
     return new Promise((onReply, onFault) => this.request({ key, send, onReply, onFault }));
   }
@@ -152,10 +165,12 @@ export class StoreSession {
     this.connection = undefined;
     this.breaker?.stop();
     this.onClosed?.();
+    for (const timer of this.postponed) timer.cancel();
     // A lost lease that nobody has released would keep the process alive until its end.
     for (const claimant of this.claimants.all()) claimant.abandon?.();
-    this.scheduler.clearIdleTimer();
     await connection?.close().catch((error) => this.warn(sanitize(error).message));
+    this.deadlines.missUpTo(Infinity);
+    this.scheduler.clearIdleTimer();
   }
 
   private send<Reply>(request: StoreRequest<Reply>): Promise<Reply> {
@@ -170,6 +185,7 @@ export class StoreSession {
     this.fail(request, new Error(`no reply in ${this.timeout} ms`));
 
   private fail<Reply>(request: StoreRequest<Reply>, error: unknown): void {
+    if (this.isClosed) return request.onFault(new Error(CLOSED));
     if (error instanceof LockUsageError) return request.onFault(error);
     const fault = sanitize(error, request.key);
     if (!request.isRelease) this.breaker?.recordFault(fault);
