@@ -49,6 +49,12 @@ const contenders = {
   'nest-redlock': { label: '@anchan828/nest-redlock', group: 'nest', dials, waitingDials },
 
   floor: { label: 'bare SET NX + Lua release', group: 'baseline', dials },
+  unawaited: { label: '@verrou/core, its release left unawaited', group: 'baseline', dials },
+  released: {
+    label: 'our last release',
+    group: 'baseline',
+    file: '../../../released/bench/worker/contenders/decorator',
+  },
   'http-unlocked': { label: 'the same route, unlocked', group: 'baseline', warmUp: 3 },
 } satisfies Record<string, Contender>;
 

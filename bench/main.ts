@@ -2,7 +2,7 @@ import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { CONTENDERS, isOurs, type ContenderName } from './contenders.js';
 import { hardware, versions } from './report/environment.js';
 import { resultsOf, saveRun, type Results, type Run } from './report/results.js';
-import { environmentSection, suiteSection } from './report/sections.js';
+import { environmentSection, suiteSection, targetsSection } from './report/sections.js';
 import { allFigures, everyContender } from './report/tables.js';
 import { faultsOf } from './report/targets.js';
 import { build } from './run/build.js';
@@ -76,7 +76,7 @@ async function runAndReport(): Promise<void> {
   const results = resultsOf([run]);
   for (const [name, suite] of suites) {
     const section = suiteSection(suite, results);
-    if (section) console.log(`## ${name}\n\n${section}\n`);
+    if (section) console.log(`## ${name}\n\n${section}\n\n${targetsSection(suite, results)}\n`);
   }
   console.log(environmentSection(results));
   console.error(`\nSaved as ${saveRun(run)}`);

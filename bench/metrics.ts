@@ -8,6 +8,7 @@ const metrics = {
   cycleTime: { label: 'Time per call', unit: 'µs' },
   p50: { label: 'p50 wait', unit: 'ms' },
   p99: { label: 'p99 wait', unit: 'ms' },
+  writerWait: { label: 'Writer’s p99 wait', unit: 'ms' },
   longestWait: { label: 'Longest wait', unit: 'ms' },
   failed: { label: 'Timed out or failed' },
   unfinished: { label: 'Never finished' },

@@ -10,7 +10,22 @@ export const KINDS = [
   'hold-at-least',
   'election',
 ] as const;
-export type Kind = (typeof KINDS)[number];
+
+/** Further options of ours, which the matrix of kinds and stores leaves out. */
+export type Feature =
+  | 'lazy'
+  | 'kept'
+  | 'kept-read'
+  | 'scope'
+  | 'ticket'
+  | 'weight'
+  | 'thread'
+  | 'note'
+  | 'namespace'
+  | 'mixed-modes'
+  | 'two-levels';
+
+export type Kind = (typeof KINDS)[number] | Feature;
 
 export const PERMITS = 4;
 export const SHARDS = 8;
@@ -34,7 +49,14 @@ export interface Load {
   spread?: boolean;
   /** Runs inside a hold of the same key, so that every call is a re-entry. */
   nested?: boolean;
+  /** One more process writes the key that the others read, with this pause between its writes. */
+  writeEvery?: number;
+  /** Each round is the first work of a new process. */
+  cold?: boolean;
 }
+
+export const processesOf = (load: Load): number =>
+  (load.processes ?? 1) + (load.writeEvery ? 1 : 0);
 
 export const isContended = (load: Load): boolean =>
   (load.keys === 'one' || load.keys === 'zipf') && load.callers * (load.processes ?? 1) > 1;

@@ -6,6 +6,7 @@ import { format, resolveConfig } from 'prettier';
 import { canDrawChart, drawChart } from './report/chart.js';
 import { resultsOf, savedRuns } from './report/results.js';
 import { environmentSection, suiteSection } from './report/sections.js';
+import { besideBestPeer } from './report/tables.js';
 import { ROOT } from './run/build.js';
 import { SUITES } from './suites/index.js';
 
@@ -16,9 +17,19 @@ const { incomplete } = new Command('npm run bench:publish --')
   .parse()
   .opts<{ incomplete?: boolean }>();
 
-const results = resultsOf(savedRuns().filter((run) => !run.partial));
+const resultsOnNode = (major: number) =>
+  resultsOf(
+    savedRuns().filter(
+      ({ partial, versions }) =>
+        !partial && versions.some((one) => one.startsWith(`Node ${major}.`)),
+    ),
+  );
+
+const results = resultsOnNode(24);
 if (results.size === 0) {
-  console.error('bench/results has no run with all peers in it. Run `npm run bench` first.');
+  console.error(
+    'bench/results has no run on Node 24 with all peers in it. Run `npm run bench` first.',
+  );
   process.exit(1);
 }
 
@@ -31,7 +42,15 @@ function fill(name: string, markdown: string): void {
 }
 
 fill('environment', environmentSection(results));
-for (const [name, suite] of Object.entries(SUITES)) {
+const onNode20 = resultsOnNode(20);
+const compared = [
+  ...SUITES.headline!.rows,
+  ...SUITES.inputs!.rows.filter(({ id }) => id === 'cold'),
+];
+if (compared.every(({ id }) => onNode20.has(id)))
+  fill('node-20', besideBestPeer(compared, onNode20));
+// The comparison with the last release is for maintainers, in the command's output.
+for (const [name, suite] of Object.entries(SUITES).filter(([name]) => name !== 'regression')) {
   const measured = suite.rows.filter((row) => results.has(row.id)).length;
   // A part of a suite would replace the whole of it on the page.
   const isWritten = measured >= (incomplete ? 1 : suite.rows.length);

@@ -4,19 +4,23 @@ import type { Results } from './results.js';
 import { titleOf } from './tables.js';
 import { faultsOf, verdictsOf } from './targets.js';
 
-/** A suite's tables, targets and faults as Markdown. Empty when none of its rows has a result. */
-export function suiteSection(suite: Suite, results: Results): string {
-  const rows = suite.rows.filter((row) => results.has(row.id));
+/** Empty when the suite has no target with a result. */
+export function targetsSection(suite: Suite, results: Results): string {
   const targets = verdictsOf(suite.rows, results).map(({ row, ours, ...verdict }) => ({
     Work: titleOf(row, ours),
     Target: verdict.target,
     Measured: verdict.measured,
     Outcome: verdict.outcome === 'missed' ? '**missed**' : verdict.outcome,
   }));
+  return targets.length > 0 ? `### Targets\n\n${markdownTable(targets)}` : '';
+}
+
+/** A suite's tables and faults as Markdown. Empty when none of its rows has a result. */
+export function suiteSection(suite: Suite, results: Results): string {
+  const rows = suite.rows.filter((row) => results.has(row.id));
   const faults = rows.flatMap((row) => faultsOf(row, results));
   return [
     ...suite.tables.map((table) => table(rows, results)),
-    targets.length > 0 && `### Targets\n\n${markdownTable(targets)}`,
     faults.map((fault) => `- **Fault.** ${fault}`).join('\n'),
   ]
     .filter(Boolean)

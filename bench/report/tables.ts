@@ -72,15 +72,16 @@ export const besideBestPeer: Table = (rows, results) =>
             .filter(Boolean)
             .join(' / '),
         });
-        const isContended = ours.figures.overlaps !== undefined;
-        const troubled = (['failed', 'unfinished', 'overlaps'] as const).filter(
-          (metric) => isContended || ours.figures[metric] || peer?.figures[metric],
+        const rare = (['writerWait', 'failed', 'unfinished', 'overlaps'] as const).filter(
+          (metric) => ours.figures[metric] || peer?.figures[metric],
         );
-        const metrics = ['throughput', 'p50', 'p99', 'redisCpu', 'commands', ...troubled] as const;
+        const metrics = ['throughput', 'p50', 'p99', ...rare] as const;
+        const unawaited = bestOf(standings, 'unawaited');
         return {
           'Work (figures are ours / theirs)': titleOf(row, ours),
           Against: peer ? CONTENDERS[peer.contender].label : '',
           Ratio: peer ? speedUp(ours, peer) : '',
+          ...(unawaited && { 'Ratio to an unawaited release': speedUp(ours, unawaited) }),
           ...(Object.assign({}, ...metrics.map(pair)) as Line),
         };
       });

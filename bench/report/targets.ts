@@ -47,7 +47,7 @@ export function verdictsOf(rows: Row[], results: Results): Verdict[] {
     const value = (ours.figures[metric] ?? NaN) / (divisor ?? NaN);
     const [sign, bound] = target.atLeast === undefined ? ['≤', atMost] : ['≥', atLeast];
     const limit = versus ? `${bound}× ${labelOf(versus)}` : formatFigure(metric, bound);
-    const text = `${METRICS[metric].label} ${sign} ${limit}${target.stretch ? ' (stretch)' : ''}`;
+    const text = `${METRICS[metric].label} ${sign} ${limit}`;
     const verdict = { row, ours, target: text };
     if (Number.isNaN(value)) return { ...verdict, measured: '', outcome: 'not measured' };
     return {

@@ -1,6 +1,7 @@
 import { execSync } from 'node:child_process';
 import { cpSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { releasedTree } from '../../test/support/released.js';
 
 export const BENCH = join(import.meta.dirname, '..');
 export const ROOT = join(BENCH, '..');
@@ -20,12 +21,26 @@ export function build(): void {
   for (const name of ['@nestjs', 'reflect-metadata', 'rxjs']) remove(join(MODULES, name));
 
   run('npm run --silent build', ROOT);
-  const installed = join(MODULES, 'nestjs-distributed-lock');
-  remove(installed);
-  for (const path of ['package.json', 'dist/esm', 'dist/cjs']) {
-    cpSync(join(ROOT, path), join(installed, path), { recursive: true });
-  }
+  install(ROOT, MODULES);
 
   remove(join(BENCH, 'dist'));
   run('npx tsc -p bench/worker', ROOT);
+  buildReleased();
+}
+
+/** A second copy of the workers, beside the released package. */
+function buildReleased(): void {
+  const tree = releasedTree();
+  run('node scripts/build.js', tree);
+  const copy = join(BENCH, 'dist/released');
+  cpSync(join(BENCH, 'dist/bench'), join(copy, 'bench'), { recursive: true });
+  install(tree, join(copy, 'node_modules'));
+}
+
+function install(tree: string, modules: string): void {
+  const installed = join(modules, 'nestjs-distributed-lock');
+  remove(installed);
+  for (const path of ['package.json', 'dist/esm', 'dist/cjs']) {
+    cpSync(join(tree, path), join(installed, path), { recursive: true });
+  }
 }

@@ -1,6 +1,6 @@
 import { CONTENDERS, isOurs, type ContenderName } from '../contenders.js';
 import type { Figures } from '../metrics.js';
-import { isContended, type Load } from '../protocol.js';
+import { isContended, processesOf, type Load } from '../protocol.js';
 import { saveProfile } from '../report/profile.js';
 import type { Standing } from '../report/results.js';
 import type { Comparison } from '../suites/suite.js';
@@ -28,7 +28,7 @@ export async function compare(stage: Stage, row: Comparison): Promise<Standing[]
   const heat = new Heat(stage, load, duration);
 
   await stage.dismiss(
-    (name, size) => !contenders.includes(name as ContenderName) || size !== (load.processes ?? 1),
+    (name, size) => !contenders.includes(name as ContenderName) || size !== processesOf(load),
   );
   const ours: Entrant = { contender: contenders[0]!, tuning: {} };
   if (!(await heat.prepare(ours))) return [];

@@ -1,10 +1,17 @@
 import { CONTENDERS, type ContenderName } from '../contenders.js';
 import type { Figures } from '../metrics.js';
-import { isContended, type Load, type Round, type Sample, type Tuning } from '../protocol.js';
+import {
+  isContended,
+  processesOf,
+  type Load,
+  type Round,
+  type Sample,
+  type Tuning,
+} from '../protocol.js';
 import type { NodeProcess } from './node-process.js';
 import type { RedisUsage } from './redis-meter.js';
 import type { Stage } from './stage.js';
-import { countOverlaps, handOverTime, percentile, sum } from './statistics.js';
+import { countOverlaps, countOverlapsWith, handOverTime, percentile, sum } from './statistics.js';
 
 /** A contender with one choice of settings. */
 export interface Entrant {
@@ -39,12 +46,14 @@ export class Heat {
     const team = await this.#team(entrant);
     const accepted = await Promise.all(team.map((member, index) => member.prepare(round(index))));
     if (accepted.includes(false)) return false;
+    if (this.load.cold) return true;
     await Promise.all(team.map((member, index) => member.run(round(index))));
     this.#warm.add(variant);
     return true;
   }
 
   async run(entrant: Entrant, duration = this.duration): Promise<Figures> {
+    if (this.load.cold) await this.stage.dismiss();
     await this.prepare(entrant);
     const { meter } = this.stage;
     const team = await this.#team(entrant);
@@ -74,16 +83,26 @@ export class Heat {
   }
 
   #team({ contender }: Entrant) {
-    return this.stage.team(contender, this.load.processes ?? 1);
+    return this.stage.team(contender, processesOf(this.load));
   }
 
   #round({ tuning }: Entrant, duration: number, load = this.load): (index: number) => Round {
     const namespace = (roundsRun++).toString(36).padStart(3, '0');
-    return (processIndex) => ({ load, tuning, duration, namespace, processIndex });
+    const { writeEvery, processes = 1 } = this.load;
+    const writing: Load = {
+      ...load,
+      kind: 'mutex',
+      ...(load === this.load && { callers: 1, pause: writeEvery }),
+    };
+    return (processIndex) => {
+      const isWriter = writeEvery !== undefined && processIndex === processes;
+      return { load: isWriter ? writing : load, tuning, duration, namespace, processIndex };
+    };
   }
 }
 
 function figuresOf(samples: Sample[], load: Load, redis?: RedisUsage): Figures {
+  const writer = load.writeEvery ? samples.at(-1) : undefined;
   const total = (field: 'throughput' | 'cycles' | 'failed' | 'unfinished' | 'cpuTime') =>
     sum(samples.map((sample) => sample[field]));
   const perCycle = (amount: number) => amount / Math.max(total('cycles'), 1);
@@ -99,7 +118,11 @@ function figuresOf(samples: Sample[], load: Load, redis?: RedisUsage): Figures {
     clientCpu: perCycle(total('cpuTime') * 1000),
     ...(load.nested && { cycleTime: 1e6 / total('throughput') }),
     ...(isContended(load) && { overlaps: countOverlaps(holds.flat(), load.kind) }),
-    ...(load.keys === 'one' && { handOver: handOverTime(holds) }),
+    ...(writer && {
+      overlaps: countOverlapsWith(writer.holds, holds.slice(0, -1).flat()),
+      writerWait: percentile(Float64Array.from(writer.waits).sort(), 0.99),
+    }),
+    ...(load.keys === 'one' && !writer && { handOver: handOverTime(holds) }),
     ...(redis && {
       redisCpu: perCycle(redis.cpu),
       commands: perCycle(redis.commands),

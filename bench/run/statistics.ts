@@ -31,6 +31,7 @@ export function summarise(rounds: Figures[]): Figures {
 
 const HOLDERS_ALLOWED: Partial<Record<Kind, number>> = {
   read: Infinity,
+  'kept-read': Infinity,
   semaphore: PERMITS,
   sharded: SHARDS,
 };
@@ -47,6 +48,12 @@ export function countOverlaps(holds: Hold[], kind: Kind = 'mutex'): number {
     endsByKey.set(key, [...running, to]);
   }
   return overlaps;
+}
+
+/** How many reads overlap one of the writes. */
+export function countOverlapsWith(writes: Hold[], reads: Hold[]): number {
+  return reads.filter((read) => writes.some(({ from, to }) => read.from < to && from < read.to))
+    .length;
 }
 
 /** The median time from the end of one process's work to the start of another's. */

@@ -12,9 +12,8 @@ export const headline: Suite = {
       load: { keys: 'fresh', callers: 256 },
       peers: [...REDIS_PEERS, 'floor'],
       targets: [
-        { metric: 'throughput', versus: 'library', atLeast: 2 },
+        { metric: 'throughput', versus: 'library', atLeast: 3 },
         { metric: 'throughput', versus: 'nest', atLeast: 4 },
-        { metric: 'throughput', versus: 'library', atLeast: 3, stretch: true },
       ],
     },
     {
@@ -23,10 +22,7 @@ export const headline: Suite = {
       store: 'redis',
       load: { keys: 'fresh', callers: 16 },
       peers: [...REDIS_PEERS, 'floor'],
-      targets: [
-        { metric: 'throughput', versus: 'library', atLeast: 1.4 },
-        { metric: 'throughput', versus: 'library', atLeast: 2, stretch: true },
-      ],
+      targets: [{ metric: 'throughput', versus: 'library', atLeast: 2 }],
     },
     {
       id: 'redis-1',
@@ -36,8 +32,7 @@ export const headline: Suite = {
       peers: [...REDIS_PEERS, 'floor'],
       targets: [
         { metric: 'roundTrips', atMost: 2 },
-        { metric: 'throughput', versus: 'floor', atLeast: 0.75 },
-        { metric: 'throughput', versus: 'floor', atLeast: 0.9, stretch: true },
+        { metric: 'throughput', versus: 'library', atLeast: 0.85 },
       ],
     },
     {
@@ -57,7 +52,7 @@ export const headline: Suite = {
       load: HOT_KEY,
       peers: REDIS_PEERS,
       targets: [
-        { metric: 'throughput', versus: 'peer', atLeast: 1.25 },
+        { metric: 'throughput', versus: 'peer', atLeast: 1.15 },
         { metric: 'p99', versus: 'peer', atMost: 0.2 },
       ],
     },

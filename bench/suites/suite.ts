@@ -14,8 +14,6 @@ export interface Target {
   versus?: Rival;
   atLeast?: number;
   atMost?: number;
-  /** A goal beyond the target. */
-  stretch?: boolean;
 }
 
 interface BaseRow {

@@ -1,5 +1,10 @@
 import { verdictsOf } from '../../bench/report/targets.js';
-import { countOverlaps, handOverTime, summarise } from '../../bench/run/statistics.js';
+import {
+  countOverlaps,
+  countOverlapsWith,
+  handOverTime,
+  summarise,
+} from '../../bench/run/statistics.js';
 import { runRound } from '../../bench/worker/round.js';
 
 const hold = (from, to, key = 0) => ({ key, from, to });
@@ -13,6 +18,12 @@ describe('the benchmarks', () => {
     const fiveAtOnce = [0, 1, 2, 3, 4].map((from) => hold(from, 9));
     expect(countOverlaps(fiveAtOnce, 'semaphore')).toBe(1);
     expect(countOverlaps(fiveAtOnce, 'read')).toBe(0);
+  });
+
+  it('count the reads that overlap a write', () => {
+    expect(
+      countOverlapsWith([hold(2, 4)], [hold(0, 2), hold(1, 3), hold(3, 3.5), hold(4, 5)]),
+    ).toBe(2);
   });
 
   it('catch a lock that excludes nobody, even with empty work', async () => {

@@ -9,7 +9,8 @@ export function open(endpoint: Endpoint, kind: Kind, tuning: Tuning): Locked {
 
   function lockOn(key: string) {
     if (clients.length > 1) return new RedlockMutex(clients, key, options);
-    if (kind === 'semaphore') return new Semaphore(clients[0]!, key, PERMITS, options);
+    if (kind === 'semaphore' || kind === 'weight')
+      return new Semaphore(clients[0]!, key, PERMITS, options);
     return new Mutex(clients[0]!, key, options);
   }
 

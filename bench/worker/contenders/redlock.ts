@@ -7,7 +7,10 @@ import { redisClients, redlockSettings } from '../redis-clients.js';
 export function open(endpoint: Endpoint, kind: Kind, tuning: Tuning): Locked {
   const redlock = new Redlock(redisClients(endpoint, tuning), redlockSettings(tuning));
   return async (id, work) => {
-    const lock = await redlock.acquire(kind === 'three-key' ? threeKeysOf(id) : [keyOf(id)], TTL);
+    const lock = await redlock.acquire(
+      kind === 'three-key' || kind === 'mixed-modes' ? threeKeysOf(id) : [keyOf(id)],
+      TTL,
+    );
     await work();
     await lock.release();
   };

@@ -11,12 +11,16 @@ import { redisClients } from '../redis-clients.js';
 const pools = new Map<number, Knex>();
 
 export function open(endpoint: Endpoint, _kind: Kind, tuning: Tuning): Locked {
+  const locks = factoryFor(endpoint, tuning);
+  return (id, work) => locks.createLock(keyOf(id), TTL).run(work);
+}
+
+export function factoryFor(endpoint: Endpoint, tuning: Tuning): LockFactory {
   // Its types name only Redis, but a Cluster has the commands that it uses.
   const driver = endpoint.redis
     ? redisStore({ connection: redisClients(endpoint, tuning)[0] as Redis })
     : knexStore({ connection: poolOf(endpoint.url, tuning.poolSize!) });
-  const locks = new LockFactory(driver.factory(), { retry: { delay: tuning.retryDelay } });
-  return (id, work) => locks.createLock(keyOf(id), TTL).run(work);
+  return new LockFactory(driver.factory(), { retry: { delay: tuning.retryDelay } });
 }
 
 function poolOf(url: string, size: number): Knex {
