@@ -81,6 +81,13 @@ export class FaultProxy {
     this.#frozen = true;
   }
 
+  /** As when a firewall forgets them: the open connections carry nothing more, but new ones work. */
+  silenceOpenConnections(): void {
+    const hold = { matcher: () => false, side: 'requests' as const, done: () => {} };
+    this.#holds.add(hold);
+    for (const { requests, replies } of this.#links) requests.heldBy = replies.heldBy = hold;
+  }
+
   /** Delivers what the partition held up. */
   thaw(): void {
     this.#frozen = false;

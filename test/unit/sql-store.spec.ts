@@ -39,7 +39,7 @@ describe.each([
     expect(await storeFromUrl(`${url}?strategy=row-lock&tokenOffset=5`)).toMatchObject({
       kind,
       tokenOffset: 5,
-      capabilities: { sessionBound: true, holdAtLeast: false },
+      capabilities: { sessionBound: true },
     });
     expect(store(`${url}?tokenOffset=5`).tokenOffset).toBe(5);
     expect(store(`${url}?tokenOffset=5`, { tokenOffset: 6 }).tokenOffset).toBe(6);

@@ -1,20 +1,14 @@
-import type { Dialect, Driver, FaultKind, Link, Result } from './dialect.js';
+import { systemClock } from '../../core/clock.js';
+import { Deadlines } from './connections/deadlines.js';
+import type { Limit } from './connections/deadlines.js';
+import type { Driver, Result } from './connections/driver.js';
+import { closedFault, isFault, SqlFault } from './connections/fault.js';
+import type { FaultKind } from './connections/fault.js';
+import type { Link, LoanEnd } from './connections/link.js';
+import { Pool } from './connections/pool.js';
+import type { PoolSettings } from './connections/pool.js';
 
-/** Drivers' errors carry statements and their values, so only the message is kept. */
-export class SqlFault extends Error {
-  constructor(
-    readonly kind: FaultKind,
-    message: string,
-  ) {
-    super(message);
-  }
-}
-
-export const isFault = (error: unknown, kind: FaultKind): error is SqlFault =>
-  error instanceof SqlFault && error.kind === kind;
-
-export const isContention = (error: unknown): boolean =>
-  isFault(error, 'contention') || isFault(error, 'rolled-back');
+export { isContention, isFault, SqlFault } from './connections/fault.js';
 
 /** After a restart, each idle connection of a pool may fail once. */
 const MOST_ATTEMPTS = 16;
@@ -23,12 +17,17 @@ const MOST_ATTEMPTS_TO_CONNECT = 2;
 /** Runs statements within a deadline. All may be sent twice, as after a dropped connection or a rollback. */
 export class Database {
   closed = false;
+  private readonly deadlines = new Deadlines();
+  private readonly pool: Pool;
 
   constructor(
-    private readonly driver: Driver,
-    private readonly dialect: Dialect,
+    readonly driver: Driver,
+    private readonly dialect: { classify(error: unknown): FaultKind },
+    settings: PoolSettings,
     readonly timeout: number,
-  ) {}
+  ) {
+    this.pool = new Pool(driver, this.deadlines, settings, timeout);
+  }
 
   query(sql: string, values?: unknown[]): Promise<Result> {
     return this.run((link) => link.query(sql, values));
@@ -36,53 +35,52 @@ export class Database {
 
   async run<T>(work: (link: Link) => Promise<T>): Promise<T> {
     const { link, result } = await this.borrow(work);
-    link.release();
+    link.end('release');
     return result;
   }
 
-  /** Like `run`, but the caller keeps the link. */
-  async borrow<T>(work: (link: Link) => Promise<T>): Promise<{ link: Link; result: T }> {
-    const deadline = performance.now() + this.timeout;
-    for (let attempt = 1; ; attempt++) {
-      let link: Link | undefined;
-      try {
-        link = await this.lend(deadline);
-        return { link, result: await this.before(deadline, work(link), 'answer') };
-      } catch (error) {
-        const fault = this.toFault(error);
-        // A connection to a demoted primary would otherwise fail for ever.
-        if (isContention(fault) && !link?.inTransaction) link?.release();
-        else link?.destroy();
-        const mostAttempts = link ? MOST_ATTEMPTS : MOST_ATTEMPTS_TO_CONNECT;
-        const mayPass = fault.kind === 'dropped' || fault.kind === 'rolled-back';
-        if (!mayPass || attempt >= mostAttempts) throw fault;
+  /** Like `run`, but the caller keeps the link, and must end it. */
+  borrow<T>(work: (link: Link) => Promise<T>): Promise<{ link: Link; result: T }> {
+    return this.deadlines.run(this.timeout, async (limit) => {
+      for (let attempt = 1; ; attempt++) {
+        let link: Link | undefined;
+        try {
+          if (this.closed) throw closedFault();
+          link = await this.pool.lend(limit);
+          return { link, result: await this.attempt(link, work(link), limit) };
+        } catch (error) {
+          const fault = this.toFault(error);
+          // The cause may be the app's session: its role, a read-only mode, a short timeout.
+          const blamesSession = fault.kind === 'other' && link?.isShared;
+          if (blamesSession) this.pool.avoidShared();
+          const mayPass = blamesSession || fault.kind === 'dropped' || fault.kind === 'rolled-back';
+          const mostAttempts = link ? MOST_ATTEMPTS : MOST_ATTEMPTS_TO_CONNECT;
+          if (!mayPass || attempt >= mostAttempts) throw fault;
+        }
       }
-    }
+    });
   }
 
   close(): Promise<void> {
     this.closed = true;
-    return this.driver.close();
+    return this.pool.close();
   }
 
-  private async lend(deadline: number): Promise<Link> {
-    if (this.closed) throw new SqlFault('other', 'The store is closed');
-    const loan = this.driver.lend();
+  /** Ends the loan if the work fails or comes too late. */
+  private async attempt<T>(link: Link, work: Promise<T>, limit: Limit): Promise<T> {
+    const end = (error: unknown) => link.end(loanEndAfter(this.toFault(error).kind, link));
     try {
-      return await this.before(deadline, loan, 'free connection');
+      return await limit(work, 'answer');
     } catch (error) {
-      loan.then((late) => late.release()).catch(() => undefined);
+      // Work that waited long for its link gets its full time, so that overload ends no connection.
+      const timeLeft = link.lentAt + this.timeout - systemClock.now();
+      if (isFault(error, 'timeout') && timeLeft > 0) {
+        this.deadlines.answer(timeLeft, work).then(() => link.end('release'), end);
+      } else {
+        end(error);
+      }
       throw error;
     }
-  }
-
-  private before<T>(deadline: number, outcome: Promise<T>, awaited: string): Promise<T> {
-    return new Promise((resolve, reject) => {
-      const giveUp = () => reject(new SqlFault('other', `No ${awaited} within ${this.timeout} ms`));
-      const timer = setTimeout(giveUp, Math.max(1, Math.ceil(deadline - performance.now())));
-      timer.unref();
-      void outcome.then(resolve, reject).then(() => clearTimeout(timer));
-    });
   }
 
   private toFault(error: unknown): SqlFault {
@@ -90,4 +88,10 @@ export class Database {
     const { message, code } = error as NodeJS.ErrnoException;
     return new SqlFault(this.dialect.classify(error), message || String(code));
   }
+}
+
+function loanEndAfter(fault: FaultKind, { isShared }: Link): LoanEnd {
+  if (fault === 'dropped' || fault === 'timeout') return 'abandon';
+  // A connection to a demoted primary would otherwise fail for ever.
+  return fault === 'other' && !isShared ? 'destroy' : 'release';
 }

@@ -1,41 +1,8 @@
 import type { Finding } from '../../contract/store.js';
+import type { FaultKind } from './connections/fault.js';
+import type { Link } from './connections/link.js';
 import type { Database } from './database.js';
 import type { Tables } from './layout.js';
-
-export interface Result {
-  /** Drivers can be set to give numbers, text or bytes, so read cells with `Number` or `String`. */
-  readonly rows: unknown[][];
-  readonly affected: number;
-}
-
-/** One connection, on loan from a pool. */
-export interface Link {
-  readonly inTransaction: boolean;
-  /** Placeholders are `?`, and the server binds them. */
-  query(sql: string, values?: unknown[]): Promise<Result>;
-  /** Opens a transaction, in which the caller sends something at least every few seconds. */
-  begin(): Promise<void>;
-  commit(): Promise<void>;
-  /** Calls back if the connection ends during the loan. */
-  onLost(listener: () => void): void;
-  release(): void;
-  destroy(): void;
-}
-
-export interface CallListener {
-  /** Another process has handed a key to this claim. */
-  called(claimId: number): void;
-  /** Whether calls arrive. While they do not, waiters must poll. */
-  listening(isListening: boolean): void;
-}
-
-/** A driver's pool. */
-export interface Driver {
-  lend(): Promise<Link>;
-  /** Starts to receive the session's calls, where the database has a way to send them. */
-  listen?(session: string, listener: CallListener): void;
-  close(): Promise<void>;
-}
 
 /** Replaces a key's row, if no one else has since it was read. Times are µs on the server's clock. */
 export interface RowChange {
@@ -51,9 +18,6 @@ export interface RowChange {
   /** The claims of other sessions that this change admits. */
   readonly calls: readonly { readonly session: string; readonly id: number }[];
 }
-
-/** `rolled-back` is contention that the same statement may well get past. */
-export type FaultKind = 'contention' | 'rolled-back' | 'no-table' | 'dropped' | 'other';
 
 /** All that differs between the databases. */
 export interface Dialect {

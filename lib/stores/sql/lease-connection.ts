@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Answer, Claim, Finding, HeldLock, LockState } from '../../contract/store.js';
 import type { StoreConnection, StoreContext } from '../../contract/store.js';
+import type { Driver } from './connections/driver.js';
 import { Database } from './database.js';
 import { diagnose } from './diagnose.js';
-import type { Dialect, Driver } from './dialect.js';
+import type { Dialect } from './dialect.js';
 import { Heartbeats } from './heartbeats.js';
 import { KeyState } from './key-state.js';
 import type { Outcome } from './key-state.js';
@@ -38,7 +39,7 @@ export class LeaseConnection implements StoreConnection {
     private readonly context: StoreContext,
   ) {
     const { listener, session, timeout } = context;
-    const database = (this.database = new Database(driver, dialect, timeout));
+    const database = (this.database = new Database(driver, dialect, settings, timeout));
     this.table = new LockTable(database, dialect, settings);
     this.pins = new PinTable(database, dialect, settings.tables, session);
     this.heartbeats = new Heartbeats(database, dialect, settings.tables, context);

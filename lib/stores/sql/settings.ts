@@ -26,6 +26,8 @@ export interface Settings extends Required<Omit<SqlStoreOptions, 'table' | 'clea
   readonly cleanupAfter: number;
 }
 
+const DEFAULT_POOL_SIZE = 5;
+
 export const OPTION_NAMES = [
   ...COMMON_OPTIONS,
   'table',
@@ -50,7 +52,9 @@ export function readSettings(
   if (givenPoolSize !== undefined && options.poolSize !== undefined) {
     throw new LockUsageError('Option "poolSize" needs a URL: a pool of your own keeps its size');
   }
-  const poolSize = givenPoolSize ?? wholeNumber('poolSize', options.poolSize ?? 5, 1);
+  const poolSize = givenPoolSize
+    ? shareOf(givenPoolSize)
+    : wholeNumber('poolSize', options.poolSize ?? DEFAULT_POOL_SIZE, 1);
   const strategy = oneOf('strategy', options.strategy ?? 'lease', ['lease', 'row-lock']);
   if (strategy === 'row-lock' && poolSize < 2) {
     throw new LockUsageError("Strategy 'row-lock' needs a pool of at least 2 connections");
@@ -64,4 +68,9 @@ export function readSettings(
     createTables: oneOf('createTables', options.createTables ?? true, [true, false]),
     cleanupAfter: duration('cleanupAfter', options.cleanupAfter ?? 10_000, { min: 100 }),
   };
+}
+
+/** We use half of the app's pool at most, so that stalled lock tables do not stall the app. */
+function shareOf(size: number): number {
+  return size <= 2 ? size : Math.min(Math.ceil(size / 2), DEFAULT_POOL_SIZE);
 }

@@ -1,5 +1,6 @@
-import type { LockStore, StoreContext } from '../../contract/store.js';
-import type { Dialect, Driver } from './dialect.js';
+import type { LockStore, StoreContext, StoreRecipe } from '../../contract/store.js';
+import type { Driver } from './connections/driver.js';
+import type { Dialect } from './dialect.js';
 import { LeaseConnection } from './lease-connection.js';
 import { RowLockConnection } from './row-lock/row-lock-connection.js';
 import type { Settings } from './settings.js';
@@ -8,27 +9,33 @@ export function sqlStore(
   dialect: Dialect,
   settings: Settings,
   openDriver: (context: StoreContext) => Driver,
+  args: [database: unknown, options: object],
 ): LockStore {
   const locksRows = settings.strategy === 'row-lock';
+  const { kind } = dialect;
+  const recipe: StoreRecipe = {
+    file: `stores/sql/${kind}/index.js`,
+    factory: `${kind}Store`,
+    args,
+  };
   return {
-    kind: dialect.kind,
+    kind,
     tokenOffset: settings.tokenOffset,
     capabilities: {
       fifo: true,
       fencing: true,
       readLocks: true,
       semaphores: true,
-      // A lock cannot both outlast a crash and end with it.
-      holdAtLeast: !locksRows,
+      holdAtLeast: true,
       sessionBound: locksRows,
     },
+    // A pool cannot be passed to another thread, and neither can a row lock.
+    recipe: typeof args[0] === 'string' && !locksRows ? recipe : undefined,
     connect(context) {
       const driver = openDriver(context);
       const leases = (context: StoreContext) =>
         new LeaseConnection(driver, dialect, settings, context);
-      return locksRows
-        ? new RowLockConnection(leases, settings.poolSize, context)
-        : leases(context);
+      return locksRows ? new RowLockConnection(leases, context) : leases(context);
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { Grant } from '../../contract/store.js';
-import type { CallListener } from './dialect.js';
+import type { NotificationListener } from './connections/driver.js';
 import type { KeyState } from './key-state.js';
 import type { Row } from './lock-table.js';
 
@@ -25,7 +25,7 @@ const FASTEST_POLL = 1;
 const SLOWEST_POLL = 100;
 
 /** Finds out when this connection's waiters are admitted: by a call, or else by one shared poll. */
-export class WaitingRoom implements CallListener {
+export class WaitingRoom implements NotificationListener {
   private readonly watches = new Map<string, Watch>();
   /** Includes claims whose first answer is still to come, since a call can overtake it. */
   private readonly keys = new Map<number, string>();

@@ -103,7 +103,7 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     const pool = db.pool(4).on(event, (connection) => {
       const send = connection[method].bind(connection);
       connection[method] = (statement, callback) => {
-        const sql = statement.text ?? statement.sql;
+        const sql = (statement.text ?? statement.sql).replace(/^.*?\*\//, '');
         if (!statement.values || rolledBack.has(sql)) return send(statement, callback);
         rolledBack.add(sql);
         const error = Object.assign(new Error('rolled back'), rollback);

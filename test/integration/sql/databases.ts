@@ -64,6 +64,30 @@ export function useDatabase(kind: Kind, settings = {}) {
       return pool;
     },
 
+    /** Creates the tables, and leaves no connection. */
+    async prepare() {
+      const locks = db.locks();
+      await locks.withLock('warm-up', () => {});
+      await locks.close();
+    },
+
+    /** Takes a connection from a pool, until it is released or the test ends. */
+    async borrow(pool: any) {
+      const connection = await (kind === POSTGRES ? pool.connect() : pool.getConnection());
+      let isReleased = false;
+      const end = (how: () => void) => void (isReleased || ((isReleased = true), how()));
+      closers.push(async () =>
+        end(() => (kind === POSTGRES ? connection.release(true) : connection.destroy())),
+      );
+      return {
+        release: () => end(() => connection.release()),
+        async rows(sql: string): Promise<object[]> {
+          const result = await connection.query(sql);
+          return kind === POSTGRES ? result.rows : result[0];
+        },
+      };
+    },
+
     async proxy() {
       const proxy = await startProxy(db.server.port);
       closers.push(() => proxy.stop());

@@ -108,7 +108,7 @@ describe('keys', () => {
 });
 
 describe('storeFromUrl', () => {
-  it.each(['http://:secret@localhost', 'localhost:6379', '', 'redis://:se cret@localhost'])(
+  it.each(['http://:secret@localhost', 'localhost:6379', '', 'redis://:secret@local host'])(
     'refuses %p without quoting it',
     async (url) => {
       const error = await caught(storeFromUrl(url));

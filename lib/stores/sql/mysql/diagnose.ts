@@ -4,7 +4,7 @@ import { expecting, writable } from '../diagnose.js';
 
 export async function diagnoseMysql(database: Database): Promise<Finding[]> {
   const { rows } = await database.query(`
-    SHOW VARIABLES WHERE Variable_name IN ('read_only', 'autocommit', 'log_bin',
+    SHOW VARIABLES WHERE Variable_name IN ('read_only', 'log_bin',
       'innodb_flush_log_at_trx_commit', 'rpl_semi_sync_master_enabled',
       'rpl_semi_sync_source_enabled')`);
   const setting = Object.fromEntries(rows.map(([name, value]) => [String(name), String(value)]));
@@ -32,10 +32,5 @@ export async function diagnoseMysql(database: Database): Promise<Finding[]> {
         remedy: 'Turn on semi-synchronous replication, or check fencing tokens where you write.',
       },
     ),
-    expecting(setting.autocommit === 'ON', 'Each statement commits by itself', {
-      severity: 'warning',
-      message: 'With autocommit off, a process that freezes before its COMMIT stalls the others',
-      remedy: 'Give the store a URL, or a pool whose sessions have autocommit = 1.',
-    }),
   ];
 }

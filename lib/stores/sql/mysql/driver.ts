@@ -1,16 +1,13 @@
 import { connect } from 'node:net';
 import type { Socket } from 'node:net';
 import mysql2 from 'mysql2';
-import type {
-  ConnectionOptions,
-  Pool,
-  PoolConnection,
-  PoolOptions,
-  ResultSetHeader,
-  TypeCast,
-} from 'mysql2';
-import type { Driver, Link, Result } from '../dialect.js';
-import { Sockets } from '../sockets.js';
+import type { ConnectionOptions, Pool, PoolConnection, PoolOptions } from 'mysql2';
+import type { ResultSetHeader, TypeCast } from 'mysql2';
+import type { Activity, Driver, DriverConnection, DriverPool } from '../connections/driver.js';
+import type { Result } from '../connections/driver.js';
+import { Sockets } from '../connections/sockets.js';
+
+export type MysqlTarget = { config: PoolOptions } | { pool: Pool };
 
 /** Overrides whatever the app's pool does to rows. */
 const AS_ARRAYS = {
@@ -20,72 +17,128 @@ const AS_ARRAYS = {
   typeCast: ((_, next) => next()) satisfies TypeCast,
 };
 
+/** Flags of the server status. */
+const IN_TRANSACTION = 1;
+const AUTOCOMMIT = 2;
+
+/** Columns of `SHOW PROCESSLIST`. */
+const ID = 0;
+const INFO = 7;
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/i;
+
+/** The driver's types leave out where a pool keeps its connections' settings. */
+const configOf = (pool: Pool) => pool.config as { connectionConfig: ConnectionOptions };
+
 export class MysqlDriver implements Driver {
+  readonly begin = 'BEGIN';
+  readonly forShare = 'LOCK IN SHARE MODE';
+  readonly sharedPool?: Pick<DriverPool, 'lend'>;
   private readonly sockets = new Sockets();
-  private readonly pool: Pool;
-  private readonly autocommits = new WeakMap<PoolConnection, boolean>();
 
   constructor(
-    private readonly target: { config: PoolOptions } | { pool: Pool },
-    size: number,
-    timeout: number,
+    private readonly target: MysqlTarget,
+    private readonly timeout: number,
   ) {
-    this.pool = 'config' in target ? this.createPool(target.config, size, timeout) : target.pool;
+    if ('pool' in target) this.sharedPool = { lend: () => lendFrom(target.pool, false) };
   }
 
-  async lend(): Promise<Link> {
-    const connection = await new Promise<PoolConnection>((resolve, reject) => {
-      this.pool.getConnection((error, connection) => (error ? reject(error) : resolve(connection)));
-    });
-    return new MysqlLink(connection, this.autocommits);
-  }
-
-  async close(): Promise<void> {
-    if ('pool' in this.target) return;
-    await this.sockets.closeAfter([new Promise((resolve) => this.pool.end(resolve))]);
-  }
-
-  private createPool(options: PoolOptions, connectionLimit: number, connectTimeout: number): Pool {
-    const stream = ({ config }: { config: ConnectionOptions }) => {
-      const { socketPath, host, port = 3306 } = config;
+  openPool(connectionLimit: number): DriverPool {
+    const { target } = this;
+    const pool =
+      'pool' in target
+        ? copyPool(target.pool, connectionLimit)
+        : createPool(target.config, connectionLimit);
+    const { connectionConfig } = configOf(pool);
+    connectionConfig.connectTimeout = this.timeout;
+    connectionConfig.stream ??= () => {
+      const { socketPath, host, port = 3306, keepAliveInitialDelay } = connectionConfig;
       const socket = socketPath ? connect(socketPath) : connect(port, host);
-      return this.sockets.track(socket.setNoDelay().setKeepAlive(true));
+      return this.sockets.track(socket.setNoDelay().setKeepAlive(true, keepAliveInitialDelay));
     };
-    return mysql2
-      .createPool({ ...options, connectionLimit, connectTimeout, stream, trace: false })
-      .on('connection', (connection) => connection.query('SET autocommit = 1', () => undefined));
+    pool.on('connection', (connection) => connection.query('SET autocommit = 1', () => undefined));
+    return {
+      lend: () => lendFrom(pool, true),
+      end: () => new Promise((resolve) => pool.end(resolve)),
+    };
+  }
+
+  async schemaOf(connection: DriverConnection): Promise<string | undefined> {
+    const name = (await connection.query('SELECT DATABASE()')).rows[0]?.[0] as string | null;
+    return name ? mysql2.escapeId(String(name), true) : undefined;
+  }
+
+  async activity(connection: DriverConnection): Promise<Activity[]> {
+    const { rows } = await connection.query('SHOW PROCESSLIST');
+    return rows.map((row) => ({ id: Number(row[ID]), sql: String(row[INFO]) }));
+  }
+
+  terminate(connection: DriverConnection, id: number): Promise<unknown> {
+    return connection.query(`KILL ${id}`);
+  }
+
+  close(pending: Promise<unknown>[]): Promise<void> {
+    return this.sockets.closeAfter(pending);
   }
 }
 
-class MysqlLink implements Link {
-  inTransaction = false;
+function createPool(options: PoolOptions, connectionLimit: number): Pool {
+  const pool = mysql2.createPool({ ...options, connectionLimit, trace: false });
+  // Without TLS, MySQL's default authentication needs the server's public key. The driver does not
+  // ask for it, since someone on the network could swap it. On loopback there is no network.
+  // It is set afterwards, since older drivers warn about an option that they do not know.
+  if (LOOPBACK.test(options.host ?? 'localhost')) {
+    configOf(pool).connectionConfig.allowPublicKeyRetrieval =
+      options.allowPublicKeyRetrieval ?? true;
+  }
+  return pool;
+}
+
+function copyPool(shared: Pool, connectionLimit: number): Pool {
+  const pool = mysql2.createPool({ connectionLimit });
+  const { connectionConfig } = configOf(shared);
+  configOf(pool).connectionConfig = Object.create(
+    Object.getPrototypeOf(connectionConfig) as object,
+    Object.getOwnPropertyDescriptors(connectionConfig),
+  ) as ConnectionOptions;
+  return pool.on('connection', (connection) => shared.emit('connection', connection));
+}
+
+function lendFrom(pool: Pool, isOurs: boolean): Promise<DriverConnection> {
+  return new Promise((resolve, reject) => {
+    pool.getConnection((error, client) =>
+      error ? reject(error) : resolve(new MysqlConnection(client, isOurs)),
+    );
+  });
+}
+
+class MysqlConnection implements DriverConnection {
   private lost?: () => void;
 
   constructor(
-    private readonly connection: PoolConnection,
-    private readonly autocommits: WeakMap<PoolConnection, boolean>,
+    readonly client: PoolConnection,
+    private readonly isOurs: boolean,
   ) {
-    connection.on('error', this.onEnd).on('end', this.onEnd);
+    client.on('error', this.onEnd).on('end', this.onEnd);
   }
 
-  /** A session of the app's may have autocommit off, which is not ours to change. */
+  get bytesSent(): number {
+    return this.socket.bytesWritten;
+  }
+
   async query(sql: string, values?: unknown[]): Promise<Result> {
-    const commits = this.autocommits.get(this.connection) ?? (await this.askAutocommit());
-    if (commits || this.inTransaction) return this.send(sql, values);
-    this.inTransaction = true;
     const result = await this.send(sql, values);
-    await this.commit();
-    return result;
+    if (Array.isArray(result)) return { rows: result, affected: 0 };
+    // An asynchronous connect hook of the app's can turn autocommit off after we have turned it on.
+    if (this.isOurs && result.affectedRows > 0 && !(result.serverStatus & AUTOCOMMIT)) {
+      await this.send('SET autocommit = 1');
+    }
+    return { rows: [], affected: result.affectedRows };
   }
 
-  async begin(): Promise<void> {
-    this.inTransaction = true;
-    await this.send('BEGIN');
-  }
-
-  async commit(): Promise<void> {
-    await this.send('COMMIT');
-    this.inTransaction = false;
+  async autocommits(): Promise<boolean> {
+    const { serverStatus } = (await this.send('DO 0')) as ResultSetHeader;
+    return (serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
   }
 
   onLost(listener: () => void): void {
@@ -93,30 +146,26 @@ class MysqlLink implements Link {
   }
 
   release(): void {
-    this.connection.off('error', this.onEnd).off('end', this.onEnd).release();
+    this.client.off('error', this.onEnd).off('end', this.onEnd).release();
   }
 
   /** The driver's own way only half closes the socket, which a silent server leaves open. */
   destroy(): void {
-    this.connection.destroy();
-    (this.connection as PoolConnection & { stream: Socket }).stream.destroy();
+    this.lost = undefined;
+    this.client.destroy();
+    this.socket.destroy();
   }
 
-  private async askAutocommit(): Promise<boolean> {
-    const commits = Number((await this.send('SELECT @@autocommit')).rows[0]?.[0]) === 1;
-    this.autocommits.set(this.connection, commits);
-    return commits;
+  private get socket(): Socket {
+    return (this.client as PoolConnection & { stream: Socket }).stream;
   }
 
-  private send(sql: string, values?: unknown[]): Promise<Result> {
+  private send(sql: string, values?: unknown[]): Promise<unknown[][] | ResultSetHeader> {
     return new Promise((resolve, reject) => {
-      const settle = (error: Error | null, result: unknown) => {
-        if (error) reject(error);
-        else if (Array.isArray(result)) resolve({ rows: result as unknown[][], affected: 0 });
-        else resolve({ rows: [], affected: (result as ResultSetHeader).affectedRows });
-      };
-      if (values) this.connection.execute({ sql, values, ...AS_ARRAYS }, settle);
-      else this.connection.query({ sql, ...AS_ARRAYS }, settle);
+      const settle = (error: Error | null, result: unknown) =>
+        error ? reject(error) : resolve(result as unknown[][] | ResultSetHeader);
+      if (values) this.client.execute({ sql, values, ...AS_ARRAYS }, settle);
+      else this.client.query({ sql, ...AS_ARRAYS }, settle);
     });
   }
 

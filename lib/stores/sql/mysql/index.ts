@@ -25,11 +25,10 @@ export function mysqlStore(
 ): LockStore {
   const target = typeof database === 'string' ? readMysqlUrl(database) : readPool(database);
   const settings = readSettings(mysql, options, target);
-  return sqlStore(
-    mysql,
-    settings,
-    ({ timeout }) => new MysqlDriver(target, settings.poolSize, timeout),
-  );
+  return sqlStore(mysql, settings, ({ timeout }) => new MysqlDriver(target, timeout), [
+    database,
+    options,
+  ]);
 }
 
 /** The statements that create the store's tables, for your own migrations. They can run twice. */

@@ -1,7 +1,7 @@
 import type { Dialect, RowChange } from '../dialect.js';
 import { FORMAT } from '../layout.js';
 import type { Tables } from '../layout.js';
-import { channelOf } from './calls.js';
+import { channelOf } from './notifications.js';
 import { diagnosePostgres } from './diagnose.js';
 
 /** Serialization failure, which can befall even a read, and deadlock. */

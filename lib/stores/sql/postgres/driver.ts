@@ -1,83 +1,120 @@
 import { Socket } from 'node:net';
 import pg from 'pg';
 import type { ClientConfig, Pool, PoolClient, PoolConfig, QueryArrayResult } from 'pg';
-import type { CallListener, Driver, Link, Result } from '../dialect.js';
-import { Sockets } from '../sockets.js';
-import { CallReceiver } from './calls.js';
+import type { Activity, Driver, DriverConnection, DriverPool } from '../connections/driver.js';
+import type { NotificationListener, Result } from '../connections/driver.js';
+import { Sockets } from '../connections/sockets.js';
+import { Subscriber } from './notifications.js';
+
+export type PostgresTarget = { config: PoolConfig } | { pool: Pool };
 
 /** Cells stay text, whatever parsers the app has registered. */
 const AS_TEXT = { getTypeParser: () => String } as ClientConfig['types'];
 
+const IN_FAILED_TRANSACTION = '25P02';
+
+/** A role that a connect hook has set may not see or end the connections of the login role. */
+const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE;';
+
 const ignore = () => undefined;
 
 export class PostgresDriver implements Driver {
+  /** The timeout keeps the transaction of a vanished host from holding back vacuum for hours. */
+  readonly begin = `BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL idle_in_transaction_session_timeout = '60s'`;
+  readonly forShare = 'FOR SHARE';
+  readonly sharedPool?: Pick<DriverPool, 'lend'>;
   private readonly sockets = new Sockets();
-  private readonly pool: Pool;
-  private readonly calls: CallReceiver;
+  private readonly subscriber = new Subscriber(() => new pg.Client(this.config()));
 
   constructor(
-    private readonly target: { config: PoolConfig } | { pool: Pool },
-    size: number,
-    timeout: number,
+    private readonly target: PostgresTarget,
+    private readonly timeout: number,
   ) {
-    const ours = {
-      stream: () => this.sockets.track(new Socket()),
-      connectionTimeoutMillis: timeout,
-      keepAlive: true,
-    };
-    this.pool =
-      'config' in target
-        ? new pg.Pool({ ...target.config, max: size, ...ours }).on('error', ignore)
-        : target.pool;
-    this.calls = new CallReceiver(() => {
-      // A pool hides its password from a spread.
-      const { options } = this.pool;
-      return new pg.Client({ ...ours, ...options, password: options.password });
-    });
+    if ('pool' in target) this.sharedPool = { lend: () => lendFrom(target.pool) };
   }
 
-  async lend(): Promise<Link> {
-    return new PostgresLink(await this.pool.connect());
+  openPool(max: number): DriverPool {
+    const pool = new pg.Pool({ ...this.config(), max, min: 0 }).on('error', ignore);
+    if ('pool' in this.target) {
+      const shared = this.target.pool;
+      pool.on('connect', (client) => shared.emit('connect', client));
+    }
+    return { lend: () => lendFrom(pool), end: () => pool.end() };
   }
 
-  listen(session: string, listener: CallListener): void {
-    this.calls.listen(session, listener);
+  async schemaOf(connection: DriverConnection, table: string): Promise<string | undefined> {
+    const { rows } = await connection.query(
+      `SELECT quote_ident(coalesce(
+        (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+          WHERE c.oid = to_regclass(?)),
+        current_schema()))`,
+      [table],
+    );
+    return (rows[0]?.[0] as string | null) ?? undefined;
   }
 
-  close(): Promise<void> {
-    const isOurs = 'config' in this.target;
-    return this.sockets.closeAfter([this.calls.close(), isOurs ? this.pool.end() : undefined]);
+  async activity(connection: DriverConnection): Promise<Activity[]> {
+    const { rows } = await connection.query(`${AS_LOGIN_ROLE}
+      SELECT pid, left(query, 100) FROM pg_stat_activity WHERE state <> 'idle'`);
+    return rows.map(([id, sql]) => ({ id: Number(id), sql: String(sql) }));
+  }
+
+  terminate(connection: DriverConnection, id: number): Promise<unknown> {
+    return connection.query(`${AS_LOGIN_ROLE} SELECT pg_terminate_backend(${id})`);
+  }
+
+  listen(session: string, listener: NotificationListener): void {
+    this.subscriber.listen(session, listener);
+  }
+
+  close(pending: Promise<unknown>[]): Promise<void> {
+    return this.sockets.closeAfter([this.subscriber.close(), ...pending]);
+  }
+
+  private config(): PoolConfig {
+    const stream = () => this.sockets.track(new Socket());
+    const ours = { connectionTimeoutMillis: this.timeout, keepAlive: true };
+    if ('config' in this.target) return { ...this.target.config, stream, ...ours };
+    const { options, Client } = this.target.pool as Pool & Pick<PoolConfig, 'Client'>;
+    // Another kind of client, such as one over WebSocket, makes its own stream.
+    const transport = Client === pg.Client ? { stream } : { Client };
+    // A pool hides its password from a spread.
+    return { ...transport, ...options, password: options.password, ...ours };
   }
 }
 
-class PostgresLink implements Link {
-  inTransaction = false;
+const lendFrom = async (pool: Pool) => new PostgresConnection(await pool.connect());
+
+class PostgresConnection implements DriverConnection {
   private lost?: () => void;
 
-  constructor(private readonly client: PoolClient) {
+  constructor(readonly client: PoolClient & { binary?: boolean }) {
     client.on('error', this.onError);
+  }
+
+  get bytesSent(): number {
+    return this.socket?.bytesWritten ?? NaN;
   }
 
   /** Statements stay unnamed, as PgBouncer in transaction mode needs. */
   async query(sql: string, values?: unknown[]): Promise<Result> {
     let count = 0;
-    const text = sql.replaceAll('?', () => `$${++count}`);
-    const config = { text, values, rowMode: 'array', types: AS_TEXT } as const;
-    const { rows, rowCount }: QueryArrayResult<unknown[]> = await this.client.query(config);
+    const text = sql.replace(/"[^"]*"|\?/g, (match) => (match === '?' ? `$${++count}` : match));
+    const results = await this.sendAsText({ text, values, rowMode: 'array', types: AS_TEXT });
+    const { rows, rowCount } = [results].flat().at(-1)!;
     return { rows, affected: rowCount ?? 0 };
   }
 
-  /** The timeout keeps the transaction of a vanished host from holding back vacuum for hours. */
-  async begin(): Promise<void> {
-    this.inTransaction = true;
-    await this.query(`
-      BEGIN ISOLATION LEVEL READ COMMITTED;
-      SET LOCAL idle_in_transaction_session_timeout = '60s'`);
-  }
-
-  async commit(): Promise<void> {
-    await this.query('COMMIT');
-    this.inTransaction = false;
+  /** The two times are the same only in the first statement of a transaction. */
+  async autocommits(): Promise<boolean> {
+    try {
+      const { rows } = await this.query('SELECT transaction_timestamp() = statement_timestamp()');
+      return rows[0]?.[0] === 't';
+    } catch (error) {
+      if ((error as { code?: string }).code === IN_FAILED_TRANSACTION) return false;
+      throw error;
+    }
   }
 
   onLost(listener: () => void): void {
@@ -88,8 +125,27 @@ class PostgresLink implements Link {
     this.client.off('error', this.onError).release();
   }
 
+  /** The driver's own way waits for the server to close an idle connection. */
   destroy(): void {
+    this.lost = undefined;
     this.client.release(true);
+    this.socket?.destroy();
+  }
+
+  /** The native client has none. */
+  private get socket(): Socket | undefined {
+    return (this.client as Partial<pg.Client>).connection?.stream as Socket | undefined;
+  }
+
+  /** A statement cannot opt out of its client's `binary`, which `query` reads before it returns. */
+  private sendAsText(config: pg.QueryArrayConfig): Promise<QueryArrayResult<unknown[]>> {
+    const { binary } = this.client;
+    this.client.binary = false;
+    try {
+      return this.client.query(config);
+    } finally {
+      this.client.binary = binary;
+    }
   }
 
   private readonly onError = (): void => this.lost?.();

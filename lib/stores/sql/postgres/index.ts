@@ -20,11 +20,10 @@ export type { SqlStoreOptions as PostgresStoreOptions, TableOptions };
 export function postgresStore(database: string | Pool, options: SqlStoreOptions = {}): LockStore {
   const target = typeof database === 'string' ? readPostgresUrl(database) : readPool(database);
   const settings = readSettings(postgres, options, target);
-  return sqlStore(
-    postgres,
-    settings,
-    ({ timeout }) => new PostgresDriver(target, settings.poolSize, timeout),
-  );
+  return sqlStore(postgres, settings, ({ timeout }) => new PostgresDriver(target, timeout), [
+    database,
+    options,
+  ]);
 }
 
 /** The statements that create the store's tables, for your own migrations. They can run twice. */

@@ -1,7 +1,8 @@
 import { batched } from '../batching.js';
+import type { Link } from '../connections/link.js';
 import { isContention, SqlFault } from '../database.js';
 import type { Database } from '../database.js';
-import type { Dialect, Link } from '../dialect.js';
+import type { Dialect } from '../dialect.js';
 import type { KeyState } from '../key-state.js';
 import type { Tables } from '../layout.js';
 import { unlessContended } from '../lock-table.js';
@@ -27,17 +28,20 @@ export class PinTable {
   }
 
   /** Makes a pin, and locks it in a transaction that stays open on the link. */
-  async lock(): Promise<{ name: string; link: Link }> {
+  async create(): Promise<{ name: string; link: Link }> {
     const insert = `INSERT INTO ${this.tables.pins} (pin, created_at) VALUES (?, ${this.dialect.clock})`;
     const { link, result: name } = await this.database.borrow(async (link) => {
       const name = this.session + (++this.lastPin).toString(36);
       await link.query(insert, [name]);
-      await link.begin();
-      const { rows } = await link.query(`${this.select} FOR UPDATE`, [name]);
-      if (rows.length === 0) throw new SqlFault('dropped', 'A new pin was cleaned up');
+      await this.lockOn(link, name);
       return name;
     });
     return { name, link };
+  }
+
+  /** Locks an existing pin in a further transaction. */
+  async lock(name: string): Promise<Link> {
+    return (await this.database.borrow((link) => this.lockOn(link, name))).link;
   }
 
   async unlock(name: string, link: Link): Promise<void> {
@@ -62,6 +66,14 @@ export class PinTable {
       if (await this.isLocked(name)) continue;
       await unlessContended(this.database.query(this.delete, [name]));
     }
+  }
+
+  private async lockOn(link: Link, name: string): Promise<void> {
+    await link.begin();
+    const { rows } = await link.query(`${this.select} ${this.database.driver.forShare}`, [name]);
+    if (rows.length > 0) return;
+    await link.rollback();
+    throw new SqlFault('rolled-back', 'The pin was cleaned up');
   }
 
   private async probeAll(pins: string[]): Promise<boolean[]> {

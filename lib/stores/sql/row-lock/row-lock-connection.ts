@@ -4,27 +4,25 @@ import { SqlFault } from '../database.js';
 import type { LeaseConnection } from '../lease-connection.js';
 import { Pin } from './pin.js';
 
-/** A pin takes new claims for this long, so that steady use keeps no transaction open for ever. */
-const SHARING_PERIOD = 1000;
-const MOST_PINS = 4;
 const CLOSE_TIMEOUT = 250;
+
+/** A hold cannot both outlast a crash and end with it, so such a claim gets a plain lease. */
+const outlastsCrash = (claim: Claim) => claim.holdAtLeast > 0;
 
 /** Ties every hold to a row that this process keeps locked, so that a crash ends it at once. */
 export class RowLockConnection implements StoreConnection {
   private readonly leases: LeaseConnection;
-  private readonly mostPins: number;
-  private readonly pins = new Set<Pin>();
+  /** All holds share one pin, which is given up when the last of them ends. */
+  private pin?: Pin;
   private readonly pinOf = new Map<number, Pin>();
   /** The claims that have asked and are neither refused nor released. */
   private readonly wanted = new Set<number>();
 
   constructor(
     openLeases: (context: StoreContext) => LeaseConnection,
-    poolSize: number,
     private readonly context: StoreContext,
   ) {
     const { listener } = context;
-    this.mostPins = Math.min(MOST_PINS, Math.floor(poolSize / 2));
     this.leases = openLeases({
       ...context,
       listener: {
@@ -39,6 +37,7 @@ export class RowLockConnection implements StoreConnection {
   }
 
   async acquire(claim: Claim): Promise<Answer> {
+    if (outlastsCrash(claim)) return this.leases.acquire(claim);
     const { id } = claim;
     this.wanted.add(id);
     let answer = await this.leases.acquire(claim);
@@ -47,7 +46,7 @@ export class RowLockConnection implements StoreConnection {
       const pin = this.pinOf.get(id) ?? this.join(id);
       const name = await pin.name;
       if (this.wanted.has(id)) answer = await this.leases.acquire(claim, name);
-      if (this.pinOf.get(id) === pin && !this.pins.has(pin)) {
+      if (this.pinOf.get(id) === pin && pin !== this.pin) {
         this.leave(id);
         throw new SqlFault('dropped', 'The connection with the row lock was lost');
       }
@@ -59,14 +58,15 @@ export class RowLockConnection implements StoreConnection {
   }
 
   async renew(claim: Claim, ttl: number): Promise<number> {
+    if (outlastsCrash(claim)) return this.leases.renew(claim, ttl);
     const pin = this.pinOf.get(claim.id);
-    return pin && this.pins.has(pin) ? this.leases.renew(claim, ttl) : 0;
+    return pin && pin === this.pin ? this.leases.renew(claim, ttl) : 0;
   }
 
-  async release(claim: Claim): Promise<boolean> {
+  async release(claim: Claim, linger: number): Promise<boolean> {
     this.wanted.delete(claim.id);
     try {
-      return await this.leases.release(claim, 0);
+      return await this.leases.release(claim, linger);
     } finally {
       this.leave(claim.id);
     }
@@ -94,28 +94,29 @@ export class RowLockConnection implements StoreConnection {
 
   async close(): Promise<void> {
     this.wanted.clear();
-    await Promise.all([...this.pins].map((pin) => this.unlock(pin, CLOSE_TIMEOUT)));
+    if (this.pin) await this.unlock(this.pin, CLOSE_TIMEOUT);
     await this.leases.close();
   }
 
   private join(claimId: number): Pin {
-    let pin = [...this.pins].at(-1);
-    const isOld = pin && performance.now() - pin.openedAt > SHARING_PERIOD;
-    if (!pin || (isOld && this.pins.size < this.mostPins)) pin = this.openPin();
+    const pin = (this.pin ??= this.openPin());
     pin.claims.add(claimId);
     this.pinOf.set(claimId, pin);
     return pin;
   }
 
   private openPin(): Pin {
-    const pin = new Pin(this.leases.pins, (wasLocked) => {
-      this.pins.delete(pin);
-      for (const claimId of pin.claims) {
-        if (wasLocked) this.context.listener.lost(claimId);
-        else this.pinOf.delete(claimId);
-      }
+    const { listener, timeout } = this.context;
+    const pin = new Pin(this.leases.pins, timeout, {
+      lost: (wasLocked) => {
+        if (pin === this.pin) this.pin = undefined;
+        for (const claimId of pin.claims) {
+          if (wasLocked) listener.lost(claimId);
+          else this.pinOf.delete(claimId);
+        }
+      },
+      interrupted: () => listener.reconnected(),
     });
-    this.pins.add(pin);
     return pin;
   }
 
@@ -128,7 +129,7 @@ export class RowLockConnection implements StoreConnection {
   }
 
   private unlock(pin: Pin, timeout: number): Promise<void> {
-    this.pins.delete(pin);
+    if (pin === this.pin) this.pin = undefined;
     return pin.unlock(timeout);
   }
 }

@@ -1,20 +1,21 @@
 import type { Client } from 'pg';
-import type { CallListener } from '../dialect.js';
+import { systemClock } from '../../../core/clock.js';
+import type { NotificationListener } from '../connections/driver.js';
 
 const RECONNECT_PAUSE = 1000;
 
 export const channelOf = (session: string): string => `lock_${session}`;
 
 /** Receives a session's notifications on a connection of its own, outside the pool. */
-export class CallReceiver {
+export class Subscriber {
   private client?: Client;
   private notBefore = 0;
 
   constructor(private readonly createClient: () => Client) {}
 
   /** Is called for every waiter, so a lost connection is replaced only while it is needed. */
-  listen(session: string, listener: CallListener): void {
-    if (this.client || performance.now() < this.notBefore) return;
+  listen(session: string, listener: NotificationListener): void {
+    if (this.client || systemClock.now() < this.notBefore) return;
     const client = (this.client = this.createClient());
     const drop = () => {
       if (this.client !== client) return;
@@ -30,9 +31,13 @@ export class CallReceiver {
     return this.stopFor(Infinity);
   }
 
-  private async subscribe(client: Client, session: string, listener: CallListener): Promise<void> {
+  private async subscribe(
+    client: Client,
+    session: string,
+    listener: NotificationListener,
+  ): Promise<void> {
     await client.connect();
-    // A pooler greets with a process id of its own making, and would lend our LISTEN to others.
+    // A pooler reports a made-up process id, and would pass our LISTEN on to its other clients.
     const { rows } = await client.query<{ pid: unknown }>('SELECT pg_backend_pid() AS pid');
     const { processID } = client as Client & { processID?: number };
     if (Number(rows[0]?.pid) !== processID) return this.close();
@@ -43,7 +48,7 @@ export class CallReceiver {
   private async stopFor(pause: number): Promise<void> {
     const { client } = this;
     this.client = undefined;
-    this.notBefore = performance.now() + pause;
+    this.notBefore = systemClock.now() + pause;
     await client?.end();
   }
 }

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { withDeadline } from '../../../core/deadline.js';
 
 const GOODBYE_TIMEOUT = 250;
 
@@ -11,14 +12,8 @@ export class Sockets {
     return socket.once('close', () => this.open.delete(socket));
   }
 
-  async closeAfter(goodbyes: (Promise<unknown> | undefined)[]): Promise<void> {
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, GOODBYE_TIMEOUT);
-      void Promise.allSettled(goodbyes.filter((goodbye) => goodbye !== undefined)).then(() => {
-        clearTimeout(timer);
-        resolve();
-      });
-    });
+  async closeAfter(pending: Promise<unknown>[]): Promise<void> {
+    await withDeadline(Promise.allSettled(pending), GOODBYE_TIMEOUT, () => undefined);
     for (const socket of this.open) socket.destroy();
   }
 }
