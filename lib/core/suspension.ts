@@ -6,6 +6,7 @@ const SMALLEST_GAP = 2000;
 const bootClockLead = (): number => (os.uptime() - process.uptime()) * 1000;
 
 let suspended = 0;
+let checkedAt = 0;
 let lastWallClockLead = Date.now() - performance.now();
 let lastBootClockLead = bootClockLead();
 
@@ -15,6 +16,9 @@ let lastBootClockLead = bootClockLead();
  * read, so it is read only when the wall clock has jumped, and it decides whether the jump was real.
  */
 export function suspendedTime(performanceNow: number): number {
+  // Going to sleep and waking take longer than this, and the wall clock costs time to read too.
+  if (Math.abs(performanceNow - checkedAt) < 1) return suspended;
+  checkedAt = performanceNow;
   const wallClockLead = Date.now() - performanceNow;
   if (Math.abs(wallClockLead - lastWallClockLead) < SMALLEST_GAP / 4) return suspended;
   lastWallClockLead = wallClockLead;

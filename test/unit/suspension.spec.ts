@@ -1,12 +1,13 @@
 import os from 'node:os';
 import { until } from '../support/until.js';
-import { startLocks } from './fixtures.js';
+import { blockEventLoop, startLocks } from './fixtures.js';
 
 afterEach(() => jest.restoreAllMocks());
 
 function jump(object, method, by) {
   const real = object[method];
   jest.spyOn(object, method).mockImplementation(() => real() + by);
+  blockEventLoop(2);
 }
 
 it('keeps a lease when only the wall clock jumps', async () => {
@@ -18,8 +19,8 @@ it('keeps a lease when only the wall clock jumps', async () => {
 it('loses a lease that ran out while the machine was suspended', async () => {
   const locks = startLocks();
   const [read, unread] = [await locks.acquire('a'), await locks.acquire('b')];
-  jump(Date, 'now', 60_000);
   jump(os, 'uptime', 60);
+  jump(Date, 'now', 60_000);
   expect(read.held).toBe(false);
   await until(() => unread.signal.aborted, { timeout: 5000 });
   expect(await locks.withLock('a', () => 'done')).toBe('done');

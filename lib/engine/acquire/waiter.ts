@@ -41,6 +41,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
   dueAt = 0;
   heapIndex = UNSCHEDULED;
   readonly claim: Claim;
+  private readonly createdAt: number;
   private state: WaiterState = 'asking';
   private sentAt: number | undefined;
   /** Something has happened since the request in flight was sent. */
@@ -62,6 +63,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const { settings, details } = call;
     const { mode, permits, weight = 1 } = call.accessTo(key);
     const isPlain = mode === 'write' && call.keys.length === 1 && !options.tokenSpan;
+    this.createdAt = session.clock.now();
     this.claim = {
       id: session.claimants.nextId(),
       key,
@@ -70,7 +72,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
       weight,
       ttl: Math.max(settings.ttl, settings.holdAtLeast),
       holdAtLeast: settings.holdAtLeast,
-      queue: !options.onTaken && call.mayWait(session.clock.now()),
+      queue: !options.onTaken && call.mayWait(this.createdAt),
       tokenSpan: options.tokenSpan ?? 1,
       note: details.note,
       acceptsRun: isPlain && !source.degraded && mayShareLease(settings, details.note),
@@ -89,7 +91,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const releasing = this.claim.queue ? undefined : source.lazyReleaseOf(key);
     // A single try must not find the key taken by this process's own finished call.
     if (releasing) void releasing.then(() => this.recheck());
-    else this.ask();
+    else this.ask(this.createdAt);
   }
 
   send(connection: StoreConnection): Promise<Answer> {
@@ -181,11 +183,10 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     this.reject(reason);
   }
 
-  private ask(): void {
-    const { session } = this.source;
-    this.sentAt = session.clock.now();
+  private ask(now = this.source.session.clock.now()): void {
+    this.sentAt = now;
     this.askAgain = false;
-    session.request(this, this.sentAt);
+    this.source.session.request(this, now);
   }
 
   private onGrantReply(grant: Grant, sentAt: number): void {

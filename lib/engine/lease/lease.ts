@@ -6,7 +6,7 @@ import { UNSCHEDULED } from '../scheduler.js';
 import type { Task } from '../scheduler.js';
 import type { Claimant, StoreSession } from '../transport/store-session.js';
 import type { Hold, HoldListener } from './hold.js';
-import { NO_LIMITS, extendLimits, limitsFrom, ttlWithin } from './limits.js';
+import { NO_LIMITS, extendLimits, hasLimits, limitsFrom, ttlWithin } from './limits.js';
 import { Renewal } from './renewal.js';
 import type { StandbyRenewer } from './standby.js';
 import { freshUntil, retryPause, validUntil } from './timing.js';
@@ -65,7 +65,7 @@ export class Lease implements Hold, Claimant, Task {
     this.storeToken = grant.token;
     this.ttl = settings.ttl;
     this.askedUntil = startedAt + claim.ttl;
-    if (!isOneOfSeveral) this.limits = limitsFrom(this.now(), settings, this.askedUntil);
+    if (!isOneOfSeveral && hasLimits(settings)) this.limits = limitsFrom(this.now(), settings, this.askedUntil);
     this.standby =
       settings.renew === 'thread' ? grantor.createStandby(claim, grant.token) : undefined;
     this.standby?.setTerms(this.ttl, this.limits);
