@@ -65,7 +65,8 @@ export class Lease implements Hold, Claimant, Task {
     this.storeToken = grant.token;
     this.ttl = settings.ttl;
     this.askedUntil = startedAt + claim.ttl;
-    if (!isOneOfSeveral && hasLimits(settings)) this.limits = limitsFrom(this.now(), settings, this.askedUntil);
+    if (!isOneOfSeveral && hasLimits(settings))
+      this.limits = limitsFrom(this.now(), settings, this.askedUntil);
     this.standby =
       settings.renew === 'thread' ? grantor.createStandby(claim, grant.token) : undefined;
     this.standby?.setTerms(this.ttl, this.limits);
