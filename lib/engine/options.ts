@@ -116,7 +116,7 @@ const PER_LOCK = [...DEFAULTS, ...'mode permits weight shards shardBy name note'
 
 const OPTIONS_TAKEN_BY = {
   defaults: DEFAULTS,
-  '@DistributedLock': ['key', ...PER_LOCK, 'onBusy', 'observable'],
+  '@DistributedLock': ['key', ...PER_LOCK, 'onBusy', 'observable', 'signal', 'when'],
   withLock: [...PER_LOCK, 'onBusy', 'signal'],
   acquire: [...PER_LOCK, 'signal'],
   tryAcquire: [...PER_LOCK, 'signal'],

@@ -1,6 +1,6 @@
 // Checked by `tsc --noEmit`: each expected error that does not occur fails the build.
 import { DistributedLock } from 'nestjs-distributed-lock';
-import type { LockService } from 'nestjs-distributed-lock';
+import type { DistributedLockOptions, LockService } from 'nestjs-distributed-lock';
 import type { Observable } from 'rxjs';
 
 declare function some<T>(): T;
@@ -53,7 +53,35 @@ export class Accepted {
   stream(): Observable<number> {
     return some();
   }
+
+  @DistributedLock({
+    key: [{ key: 'prices', mode: 'read' }, 'order:{id}'],
+    when: (id: string) => id !== 'demo',
+    signal: (_id: string, signal?: AbortSignal) => signal,
+    note: (id: string) => `paying ${id}`,
+    namespace: () => 'acme',
+  })
+  async fromArguments(_id: string, _signal?: AbortSignal) {}
+
+  @DistributedLock({ key: (id: string) => [{ key: id, mode: 'read' }], note: 'report' })
+  async modesFromArguments(_id: string) {}
+
+  @DistributedLock({ key: 'k', permits: 4, weight: 2, namespace: false })
+  async weighted() {}
 }
+
+export const refusedOptions: DistributedLockOptions[] = [
+  // @ts-expect-error One signal would serve every call for good.
+  { key: 'k', signal: some<AbortSignal>() },
+  // @ts-expect-error A lock cannot wait for the answer.
+  { key: 'k', when: async () => true },
+  // @ts-expect-error A note is text.
+  { key: 'k', note: () => 7 },
+  // @ts-expect-error The function of a namespace gets no arguments.
+  { key: 'k', namespace: (tenant: string) => tenant },
+  // @ts-expect-error No such mode.
+  { key: [{ key: 'k', mode: 'shared' }] },
+];
 
 export class Refused {
   // @ts-expect-error A synchronous method cannot wait for a lock.

@@ -13,10 +13,19 @@ type FromArguments<Result> = (this: any, ...args: any[]) => Result;
 type Returning<Result> = (...args: any[]) => Result;
 /* eslint-enable @typescript-eslint/no-explicit-any */
 
-export interface DistributedLockOptions extends Omit<LockOptions, 'signal'> {
-  /** A template such as `'order:{orderId}'`, several of them, or a function of the arguments. */
+export interface DistributedLockOptions extends Omit<LockOptions, 'signal' | 'note'> {
+  /**
+   * A template such as `'order:{orderId}'`, an array of templates and `{ key, mode }` entries, or a
+   * function of the arguments.
+   */
   key: LockKey | FromArguments<LockKey>;
   shardBy?: string | FromArguments<unknown>;
+  /** Up to 256 bytes, which `inspect`, `list` and the CLI show. Text is not a template. */
+  note?: string | FromArguments<string | undefined>;
+  /** Gives a signal that cancels the wait; the call then rejects with the signal's reason. */
+  signal?: FromArguments<AbortSignal | undefined>;
+  /** If it gives `false`, the method runs with no lock. */
+  when?: FromArguments<boolean>;
   /** `'skip'` resolves `undefined` when the lock is busy; a function of the arguments supplies the result. */
   onBusy?: 'throw' | 'skip' | FromArguments<unknown>;
 }

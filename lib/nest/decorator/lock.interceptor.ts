@@ -1,12 +1,26 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { isObservable } from 'rxjs';
+import type { Observable } from 'rxjs';
+import { LockUsageError } from '../../core/errors.js';
 import type { Call, Plan } from '../../engine/call.js';
 import type { LockEngine } from '../../engine/engine.js';
-import { LockUsageError } from '../../core/errors.js';
+import { runAs } from '../../engine/ownership/context.js';
 import { LockService } from '../../lock.service.js';
 import { naming } from './locked-method.js';
 import type { LockedMethod, Method } from './locked-method.js';
 import { lockObservable } from './observable.js';
+
+/** One call of a locked method. */
+interface Invocation {
+  readonly locked: LockedMethod;
+  /** What the decorator wraps. */
+  readonly method: Method;
+  readonly instance: unknown;
+  readonly args: unknown[];
+  /** Set if other decorators wrap the lock, whose release must then wait for them. */
+  readonly keptBy: object | undefined;
+}
 
 /**
  * Runs the calls of `@DistributedLock` methods under their app's locks. It is not a
@@ -28,38 +42,50 @@ export class LockInterceptor {
   }
 
   /** @internal */
-  intercept(locked: LockedMethod, method: Method, instance: unknown, args: unknown[]): unknown {
+  intercept(invocation: Invocation): unknown {
+    const { locked, method, instance, args } = invocation;
     const { onBusy, observable } = locked.options;
+    const isLocked = locked.appliesTo?.(args, instance) ?? true;
     const supply =
       typeof onBusy === 'function' ? () => onBusy.apply(instance, args as []) : undefined;
 
     if (observable) {
-      return lockObservable(this.engine, {
-        createCall: (signal) => this.createCall(locked, instance, args, signal),
-        source: () => method.apply(instance, args),
-        onBusy: supply,
-      });
+      return isLocked ? this.interceptStream(invocation, supply) : method.apply(instance, args);
     }
     const work = () => refuseObservable(locked, method.apply(instance, args));
-    return this.engine.run(this.createCall(locked, instance, args), work, supply);
+    return isLocked ? this.engine.run(this.createCall(invocation), work, supply) : work();
   }
 
-  private createCall(
-    locked: LockedMethod,
-    instance: unknown,
-    args: unknown[],
-    signal?: AbortSignal,
-  ): Call {
+  private interceptStream(invocation: Invocation, onBusy?: () => unknown): Observable<unknown> {
+    const { method, instance, args, keptBy } = invocation;
+    const createCall = () => this.createCall(invocation);
+    const source = () => method.apply(instance, args);
+    if (!keptBy) return lockObservable(this.engine, { createCall, source, onBusy });
+
+    // By the time of the subscription, a decorator above may have left the context that it set up.
+    const inContext = AsyncLocalStorage.snapshot();
+    return lockObservable(this.engine, {
+      createCall: () => inContext(createCall),
+      source: (handle) => inContext(() => runAs(handle, source, undefined)),
+      onBusy: onBusy && (() => inContext(onBusy)),
+    });
+  }
+
+  private createCall({ locked, instance, args, keptBy }: Invocation): Call {
     const plan = this.planFor(locked);
     const key = locked.keyOf(args, instance);
-    const shardBy = locked.shardOf?.(args, instance);
-    return naming(locked.name, () =>
-      this.engine.createCall(plan, key, { shardBy, signal, note: locked.options.note }),
-    );
+    const options = locked.callOptionsOf?.(args, instance);
+    const call = naming(locked.name, () => this.engine.createCall(plan, key, options));
+    call.keptBy = keptBy;
+    return call;
   }
 
   private addPlan(locked: LockedMethod): Plan {
-    const plan = naming(locked.name, () => this.engine.plan('@DistributedLock', locked.options));
+    const { name, options, sample } = locked;
+    const plan = naming(name, () => this.engine.plan('@DistributedLock', options));
+    // A namespace's function may need a request.
+    const unnamed = { ...plan, settings: { ...plan.settings, namespace: false as const } };
+    naming(name, () => this.engine.createCall(unnamed, sample.key, sample.options));
     this.plans.set(locked, plan);
     return plan;
   }

@@ -1,7 +1,10 @@
 import { throwError } from 'rxjs';
 import { LockUsageError } from '../../core/errors.js';
+import { currentContext, ownersOf } from '../../engine/ownership/context.js';
+import { Scope, keepUntilSettled } from '../../engine/ownership/scope.js';
 import type { LockInterceptor } from './lock.interceptor.js';
 import type { LockedMethod, Method } from './locked-method.js';
+import { keepUntilStreamEnds } from './observable.js';
 
 /** Where an instance keeps its app's interceptor. Nest prints the text when it cannot inject one. */
 export const INTERCEPTOR = Symbol(
@@ -13,10 +16,64 @@ interface Bound {
   [INTERCEPTOR]?: LockInterceptor;
 }
 
-/** The locks of a method, innermost first, and the function that applies them all outermost. */
-interface Wrapping {
-  readonly locks: LockedMethod[];
-  outermost: Method | undefined;
+/** The locks on one method of a class, and the functions around it. */
+class Wrapping {
+  readonly locks: LockedMethod[] = [];
+  /** Whether another decorator wraps one of the locks. */
+  private isWrapped = false;
+  /** Our last function, if every lock inside it is released in time. */
+  private outermost: Method | undefined;
+
+  constructor(
+    private readonly prototype: object,
+    private readonly property: string | symbol,
+  ) {}
+
+  addLock(method: Method, locked: LockedMethod): Method {
+    const marker = () => (this.isWrapped ? innermostMarker(this) : undefined);
+    const wrapper = imitate(method, function (...args) {
+      try {
+        const interceptor = (this as Bound | undefined)?.[INTERCEPTOR];
+        if (!interceptor) throw unbound(locked);
+        return interceptor.intercept({ locked, method, instance: this, args, keptBy: marker() });
+      } catch (error) {
+        return locked.options.observable ? throwError(() => error) : Promise.reject(error);
+      }
+    });
+    // Another decorator between two of ours leaves the inner lock inside that one.
+    const isWhole = this.locks.length === 0 || this.outermost === method;
+    this.outermost = isWhole ? wrapper : undefined;
+    this.locks.push(locked);
+    return wrapper;
+  }
+
+  /**
+   * If another decorator has wrapped a lock, adds an outermost function that keeps the lock until
+   * that decorator has settled. Inside a transaction decorator, it would be free before the commit.
+   */
+  finish(): void {
+    const method = Reflect.get(this.prototype, this.property) as Method;
+    if (method === this.outermost || typeof method !== 'function' || isSpy(method)) return;
+    this.isWrapped = true;
+    const marker = () => new Marker(this);
+    const isStream = this.locks.some(({ options }) => options.observable);
+    const keep = isStream ? keepUntilStreamEnds : keepUntilSettled;
+    this.outermost = imitate(method, function (...args) {
+      return keep(marker(), () => method.apply(this, args));
+    });
+    Reflect.defineProperty(this.prototype, this.property, { value: this.outermost });
+  }
+}
+
+/** Names one call of a method. With one for all, a recursion would keep every lock to its end. */
+class Marker {
+  constructor(readonly wrapping: Wrapping) {}
+}
+
+function innermostMarker(wrapping: Wrapping): object | undefined {
+  const scopes = ownersOf(currentContext()).filter((owner) => owner instanceof Scope);
+  return scopes.find(({ marker }) => marker instanceof Marker && marker.wrapping === wrapping)
+    ?.marker;
 }
 
 const wrappings = new WeakMap<object, Map<string | symbol, Wrapping>>();
@@ -29,44 +86,22 @@ export function wrapMethod(
   locked: LockedMethod,
 ): Method {
   const methods = wrappings.get(prototype) ?? new Map<string | symbol, Wrapping>();
-  const { locks = [], outermost } = methods.get(property) ?? {};
-  const wrapper = wrap(method, locked);
-  // Another decorator between two of ours leaves the inner lock inside that one.
-  const isWhole = locks.length === 0 || outermost === method;
-  methods.set(property, { locks: [...locks, locked], outermost: isWhole ? wrapper : undefined });
-  wrappings.set(prototype, methods);
-  return wrapper;
+  const wrapping = methods.get(property) ?? new Wrapping(prototype, property);
+  wrappings.set(prototype, methods.set(property, wrapping));
+  // By then the class's other decorators have run, and a test has not put its spy on yet.
+  void Promise.resolve().then(() => wrapping.finish());
+  return wrapping.addLock(method, locked);
 }
 
-/**
- * Returns the locked methods that `prototype` has or inherits, and makes each lock outermost.
- * Inside a transaction decorator, it would be released before the commit. The inner lock stays,
- * and re-enters.
- */
+/** Finishes the locked methods that `prototype` has or inherits, and returns their locks. */
 export function finishWrapping(prototype: object | null): LockedMethod[] {
   if (!prototype) return [];
   const found = finishWrapping(Object.getPrototypeOf(prototype) as object | null);
-  for (const [property, wrapping] of wrappings.get(prototype) ?? []) {
-    const current = Reflect.get(prototype, property) as Method;
-    if (current !== wrapping.outermost && !isSpy(current)) {
-      wrapping.outermost = wrapping.locks.reduce(wrap, current);
-      Object.defineProperty(prototype, property, { value: wrapping.outermost });
-    }
+  for (const wrapping of wrappings.get(prototype)?.values() ?? []) {
+    wrapping.finish();
     found.push(...wrapping.locks);
   }
   return found;
-}
-
-function wrap(method: Method, locked: LockedMethod): Method {
-  return imitate(method, function (this: unknown, ...args: unknown[]): unknown {
-    try {
-      const interceptor = (this as Bound | undefined)?.[INTERCEPTOR];
-      if (!interceptor) throw unbound(locked);
-      return interceptor.intercept(locked, method, this, args);
-    } catch (error) {
-      return locked.options.observable ? throwError(() => error) : Promise.reject(error);
-    }
-  });
 }
 
 /** Gives `wrapper` the name, metadata and properties by which routes, guards and jobs know `method`. */

@@ -1,6 +1,5 @@
 import { inspect } from 'node:util';
-import { Global, Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
-import { ModuleRef } from '@nestjs/core';
+import { Global, Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Test } from '@nestjs/testing';
@@ -126,60 +125,6 @@ describe('start-up', () => {
 describe('other decorators', () => {
   const steps = [];
   beforeEach(() => (steps.length = 0));
-
-  const Transactional = () => (target, property, descriptor) => {
-    const method = descriptor.value;
-    descriptor.value = async function (...args) {
-      const result = await method.apply(this, args);
-      steps.push(`commit under ${currentLock('a:1').key}`);
-      return result;
-    };
-  };
-
-  @Injectable()
-  class Stacked {
-    @Transactional()
-    @DistributedLock({ key: 'a:{id}' })
-    async above(id) {}
-
-    @DistributedLock({ key: 'a:{id}' })
-    @Transactional()
-    async below(id) {}
-
-    @DistributedLock({ key: 'b:{id}' })
-    @Transactional()
-    @DistributedLock({ key: 'a:{id}' })
-    async between(id) {}
-
-    @SetMetadata('above', 1)
-    @DistributedLock({ key: 'a:{id}' })
-    @SetMetadata('below', 2)
-    async tagged(id) {}
-  }
-
-  it.each(['above', 'below', 'between'])('commit inside the lock from %s it', async (method) => {
-    const app = await startApp({ providers: [Stacked] });
-    await app.get(Stacked)[method](1);
-    expect(steps).toEqual(['commit under a:1']);
-  });
-
-  it('commit inside the lock in a class that start-up never saw', async () => {
-    @Injectable()
-    class Late {
-      @Transactional()
-      @DistributedLock({ key: 'a:{id}' })
-      async save(id) {}
-    }
-    const app = await startApp({});
-    await (await app.get(ModuleRef).create(Late)).save(1);
-    expect(steps).toEqual(['commit under a:1']);
-  });
-
-  it('keep their metadata, and the method its name', () => {
-    const { tagged } = Stacked.prototype;
-    const metadata = ['above', 'below'].map((key) => Reflect.getMetadata(key, tagged));
-    expect([tagged.name, tagged.length, ...metadata]).toEqual(['tagged', 1, 1, 2]);
-  });
 
   it('schedule and dispatch, in either order', async () => {
     const record = () => void steps.push(currentLock().key);

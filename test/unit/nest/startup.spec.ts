@@ -80,7 +80,10 @@ describe('start-up names the cause when', () => {
 
   it.each([Scope.DEFAULT, Scope.REQUEST])('the module is missing, in scope %d', async (scope) => {
     const providers = [{ provide: Orders, useClass: Orders, scope }];
-    await expect(compile({ providers })).rejects.toThrow(/Orders.*needs LockModule\.forRoot\(\)/);
+    // Nest 11 does not look at a request-scoped provider before the first request.
+    const isLate = scope === Scope.REQUEST && NEST_VERSION < 12;
+    const started = compile({ providers }).then((app) => isLate && app.resolve(Orders));
+    await expect(started).rejects.toThrow(/Orders.*needs LockModule\.forRoot\(\)/);
   });
 
   it('the module and the decorator come from two copies of the package', async () => {
