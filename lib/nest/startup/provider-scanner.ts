@@ -4,12 +4,17 @@ import type { OnApplicationBootstrap, OnModuleInit } from '@nestjs/common';
 import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
 import { bind, checkClass } from '../decorator/binding.js';
 import { LockInterceptor } from '../decorator/lock.interceptor.js';
+import { scopeClsTransactions } from '../transactions/nestjs-cls.js';
+import {
+  scopeDataSourceTransactions,
+  scopeLoadedTypeorm,
+} from '../transactions/typeorm-transactional.js';
 
 type Provider = ReturnType<typeof providersOf>[number];
 
 /**
- * Checks the locked methods of an app's classes, and binds what its value and factory providers
- * give, which property injection does not reach.
+ * Checks the locked methods of an app's classes, binds what its value and factory providers give,
+ * which property injection does not reach, and makes scopes of the transactions that it finds.
  */
 @Injectable()
 export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
@@ -41,13 +46,21 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
   }
 
   private scan(): void {
+    scopeLoadedTypeorm();
     for (const provider of providersOf(this.modules)) {
       if (provider.isAlias) continue;
       if (provider.isFactory) this.watchFactory(provider);
       else checkClass((provider.metatype?.prototype as object) ?? null, this.interceptor);
-      this.adopt(provider.instance);
+      this.adoptStatic(provider);
       for (const host of provider.getStaticTransientInstances()) this.adopt(host?.instance);
     }
+  }
+
+  private adoptStatic({ token, instance }: Provider): void {
+    if (typeof instance !== 'object' || instance === null) return;
+    this.adopt(instance);
+    scopeClsTransactions(token, instance as object);
+    scopeDataSourceTransactions(instance as object);
   }
 
   private adopt<T>(instance: T): T {
@@ -67,7 +80,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
     this.watched.add(provider);
     loaded
       .then(() => {
-        if (provider.isDependencyTreeStatic()) this.adopt(provider.instance);
+        if (provider.isDependencyTreeStatic()) this.adoptStatic(provider);
         else this.wrapFactory(provider);
       })
       // The scan of `onModuleInit` meets the same error, and fails start-up with it.
