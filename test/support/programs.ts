@@ -8,6 +8,9 @@ export const CACHE = join(
   'nestjs-distributed-lock',
 );
 
+/** A folder of programs to test in place of the installed ones, as `npm run test:matrix` does. */
+export const PREFERRED_PROGRAMS = process.env.TEST_PROGRAMS;
+
 export interface Program {
   /** An executable or a jar whose presence shows that the program is installed. */
   file: string;
@@ -63,6 +66,7 @@ const brewFolders = (...subfolders: string[]) =>
 /** Also looks where packages put the server programs that are not on a user's PATH. */
 export function findExecutable(name: string): string | undefined {
   const folders = [
+    ...(PREFERRED_PROGRAMS ? [PREFERRED_PROGRAMS] : []),
     ...brewFolders('bin'),
     ...(process.env.PATH ?? '').split(delimiter),
     '/usr/sbin',

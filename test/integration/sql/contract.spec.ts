@@ -9,7 +9,7 @@ const startQuick = ({ start, withoutFsync }: Kind) => start({ settings: withoutF
 describe.each([
   ['PostgreSQL', () => startQuick(POSTGRES), ['lease', 'row-lock']],
   ['PgBouncer in transaction mode', startPgBouncer, ['lease']],
-  ['MariaDB', () => startQuick(MYSQL), ['lease', 'row-lock']],
+  [MYSQL.name, () => startQuick(MYSQL), ['lease', 'row-lock']],
 ])('%s', (_, start, strategies) => {
   let server: TestServer;
   beforeAll(async () => {

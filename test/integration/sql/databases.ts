@@ -4,7 +4,7 @@ import { mysqlDdl, mysqlStore } from 'nestjs-distributed-lock/mysql';
 import { postgresDdl, postgresStore } from 'nestjs-distributed-lock/postgres';
 import pg from 'pg';
 import { startProxy } from '../../support/proxy.js';
-import { startMysql } from '../../support/servers/mysql.js';
+import { MYSQL_NAME, startMysql } from '../../support/servers/mysql.js';
 import { type SqlServer, startPostgres } from '../../support/servers/postgres.js';
 
 export const POSTGRES = {
@@ -21,7 +21,7 @@ export const POSTGRES = {
 };
 
 export const MYSQL = {
-  name: 'MariaDB',
+  name: MYSQL_NAME,
   start: startMysql,
   withoutFsync: { innodb_flush_log_at_trx_commit: 0 },
   store: mysqlStore,

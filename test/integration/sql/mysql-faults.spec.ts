@@ -1,4 +1,4 @@
 import { describeFaults } from '../../support/fault-suite.js';
-import { startMysql } from '../../support/servers/mysql.js';
+import { MYSQL_NAME, startMysql } from '../../support/servers/mysql.js';
 
-describeFaults('MariaDB', { start: startMysql });
+describeFaults(MYSQL_NAME, { start: startMysql });

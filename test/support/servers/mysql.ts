@@ -1,13 +1,19 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { createConnection } from 'mysql2/promise';
 import { requirePrograms } from '../install.js';
 import { freePort, HOST } from '../ports.js';
-import { executable } from '../programs.js';
+import { executable, PREFERRED_PROGRAMS } from '../programs.js';
 import { TestNode } from './node.js';
 import { asFlags, type SqlServer, type SqlServerOptions } from './postgres.js';
 import { serverOf } from './server.js';
 
-/** MariaDB, with an empty database named `app`. */
+const isMysql = existsSync(join(PREFERRED_PROGRAMS ?? '', 'mysqld'));
+
+/** The server that `startMysql` starts. */
+export const MYSQL_NAME = isMysql ? 'MySQL' : 'MariaDB';
+
+/** MariaDB, or MySQL where the preferred programs hold it, with an empty database named `app`. */
 export async function startMysql({ settings }: SqlServerOptions = {}): Promise<SqlServer> {
   await requirePrograms('mysql');
   const port = await freePort();
@@ -26,20 +32,27 @@ export async function startMysql({ settings }: SqlServerOptions = {}): Promise<S
     ...asFlags({ datadir: dataFolder, tmpdir: folder }),
   ];
   const node = await TestNode.start({
-    name: 'mariadb',
+    name: MYSQL_NAME.toLowerCase(),
     port,
     unprivileged: true,
     configure: (node) => [
-      executable('mariadbd'),
+      executable(isMysql ? 'mysqld' : 'mariadbd'),
       ...paths(node),
-      '--skip-name-resolve',
+      // MySQL's only account is root@localhost, and its X protocol would listen on a fixed port.
+      ...(isMysql ? ['--mysqlx=OFF', '--skip-log-bin'] : ['--skip-name-resolve']),
       ...asFlags({ port, bind_address: HOST, socket: join(node.folder, 'socket'), ...settings }),
     ],
     initialize: (node) =>
-      node.exec(executable('mariadb-install-db'), [
-        ...paths(node),
-        ...['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'],
-      ]),
+      isMysql
+        ? node.exec(executable('mysqld'), [...paths(node), '--initialize-insecure'])
+        : node.exec(executable('mariadb-install-db'), [
+            ...paths(node),
+            ...[
+              '--auth-root-authentication-method=normal',
+              '--skip-test-db',
+              '--skip-name-resolve',
+            ],
+          ]),
     isReady: () => run(root, 'CREATE DATABASE IF NOT EXISTS app'),
   });
   const url = `${root}/app`;
