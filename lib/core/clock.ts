@@ -1,7 +1,7 @@
 // Taken from Node's own modules, where a test's fake timers do not reach.
 import { setImmediate as realSetImmediate } from 'node:timers';
 import { setTimeout as realSleep } from 'node:timers/promises';
-import { suspendedTime } from './suspension.js';
+import { knownSuspendedTime, suspendedTime } from './suspension.js';
 
 export interface Timer {
   /** Whether it can no longer fire, because a test has swapped real timers for fake ones or back. */
@@ -44,7 +44,8 @@ class SystemTimer implements Timer {
       if (!this.cancelled) callback(firedAt);
     };
     this.timeout = setTimeout(
-      () => setImmediate(fire, now()),
+      // An idle timer may fire after a test runner has taken `Date` away, so this does not look anew.
+      () => setImmediate(fire, performance.now() + knownSuspendedTime()),
       Math.min(Math.max(Math.ceil(delay), 1), LONGEST_DELAY),
     ).unref();
   }

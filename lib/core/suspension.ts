@@ -29,3 +29,8 @@ export function suspendedTime(performanceNow: number): number {
   }
   return suspended;
 }
+
+/** What `suspendedTime` gave last. */
+export function knownSuspendedTime(): number {
+  return suspended;
+}

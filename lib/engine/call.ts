@@ -1,7 +1,8 @@
 import { inspect } from 'node:util';
 import type { Access, LockMode } from '../contract/store.js';
 import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from '../core/errors.js';
-import type { FailureReason, LockCall, LossCause } from './events.js';
+import { CallReport } from './call-report.js';
+import type { LockCall } from './events.js';
 import type { LockSettings } from './options.js';
 import { task } from './scheduler.js';
 import type { StoreSession } from './transport/store-session.js';
@@ -37,32 +38,38 @@ export interface Suspension<T> extends Wait {
   limit(time: number, onTimeout: () => void): void;
 }
 
+/** What asks the store for a key on behalf of other calls. */
+export interface Delegate {
+  readonly asker: Call;
+  /** Why its last request failed, if it did. */
+  readonly fault?: Error;
+}
+
 export const READ: Access = { mode: 'read', permits: 1 };
 export const EXCLUSIVE: Access = { mode: 'write', permits: 1 };
 const NO_DETAILS: CallDetails = {};
 const NO_WAITS: readonly Wait[] = [];
 
-/** One request for a lock: its deadline, its interruption, its events and its errors. */
+/** One request for a lock: its keys, its deadline, its interruption and the wording of its errors. */
 export class Call implements LockCall {
   /** Whether the caller gets the handle, so that its context does not own the lock. */
   manual = false;
   /** Names the `keepUntilSettled` that keeps this call's locks. */
   keptBy: object | undefined;
+  readonly report: CallReport;
   private deadlineAt = 0;
   private excusedUntil = 0;
   private waits = NO_WAITS;
   private interruption: { readonly reason: unknown } | undefined;
-  /** A call that only re-enters stays `silent`. */
-  private phase: 'silent' | 'attempting' | 'acquired' | 'lost' = 'silent';
-  private phaseSince = 0;
-  private keysHeld = 0;
 
   constructor(
     readonly keys: readonly string[],
     readonly label: string,
     readonly plan: Plan,
     readonly details = NO_DETAILS,
-  ) {}
+  ) {
+    this.report = new CallReport(this, plan.session);
+  }
 
   get settings(): LockSettings {
     return this.plan.settings;
@@ -170,74 +177,30 @@ export class Call implements LockCall {
     });
   }
 
-  /** Ends a wait that has no request of its own. A ping tells a busy key from a store that is down. */
-  timeOut(key: string, wait: Wait, knownFault?: Error): void {
+  /** Applies the deadline to a wait in which another call asks the store on this one's behalf. */
+  limitBehind(delegate: Delegate, key: string, wait: Suspension<never>): void {
+    const { session } = this;
+    const since = session.clock.now();
     const blameStore = (fault: Error) => wait.fail(this.storeFailed(key, fault));
-    if (knownFault) blameStore(knownFault);
-    else this.session.ping().then(() => wait.fail(this.timedOut(key)), blameStore);
+    const check = (): void => {
+      const { excusedUntil } = delegate.asker;
+      this.excuse(since, excusedUntil);
+      // A single try still gets the store's first answer.
+      const answerDue =
+        this.settings.wait > 0 ? 0 : Math.max(since, excusedUntil) + session.timeout;
+      const end = Math.max(this.deadlineAt, answerDue);
+      if (end > session.clock.now()) wait.limit(end, check);
+      else if (delegate.fault) blameStore(delegate.fault);
+      // The answer to a ping tells a busy key from a store that is down.
+      else session.ping().then(() => wait.fail(this.timedOut(key)), blameStore);
+    };
+    wait.limit(this.deadlineAt, check);
   }
 
   /** Resolves after `delay` ms, unless the call is interrupted. */
   pause(delay: number): Promise<void> {
     const end = this.session.clock.now() + delay;
     return this.suspend((pause) => pause.limit(end, () => pause.resume()));
-  }
-
-  // Events
-
-  /** When the store granted the lock. Unset for a call that only re-enters. */
-  get acquiredAt(): number | undefined {
-    return this.phase === 'acquired' || this.phase === 'lost' ? this.phaseSince : undefined;
-  }
-
-  reportAttempt(startedAt: number): void {
-    if (this.phase !== 'silent') return;
-    this.phase = 'attempting';
-    this.phaseSince = startedAt;
-    this.session.events.emit('attempt', this);
-  }
-
-  reportGrant(degraded: boolean): void {
-    if (this.phase !== 'attempting') return;
-    const { events, clock } = this.session;
-    const startedAt = this.phaseSince;
-    this.phase = 'acquired';
-    this.phaseSince = clock.now();
-    events.emit('acquired', this, this.phaseSince - startedAt);
-    if (degraded) events.emit('degraded', this);
-    // Its last attempt only re-entered.
-    if (this.keysHeld === 0) events.emit('released', this, 0);
-  }
-
-  reportFailure(error: unknown): void {
-    if (this.phase !== 'attempting') return;
-    const { events, clock } = this.session;
-    events.emit('failed', this, clock.now() - this.phaseSince, this.reasonOf(error));
-  }
-
-  reportLoss(cause: LossCause, token: number | undefined): void {
-    if (this.phase !== 'acquired') return;
-    const { events, clock } = this.session;
-    this.phase = 'lost';
-    events.emit('lost', this, { cause, token, held: clock.now() - this.phaseSince });
-  }
-
-  reportKeyTaken(): void {
-    this.keysHeld++;
-  }
-
-  reportKeyFreed(): void {
-    const { acquiredAt, session } = this;
-    if (--this.keysHeld > 0 || acquiredAt === undefined) return;
-    session.events.emit('released', this, session.clock.now() - acquiredAt);
-  }
-
-  private reasonOf(error: unknown): FailureReason {
-    if (this.interruption) return 'cancelled';
-    if (!(error instanceof LockBusyError)) return 'error';
-    return error.reason === 'timeout' && this.settings.onBusy !== 'throw'
-      ? 'skipped'
-      : error.reason;
   }
 
   // Errors

@@ -87,7 +87,7 @@ export class LockEngine {
   holders(): { call: Call; acquiredAt: number | undefined }[] {
     const frames = [...this.acquirers.values()].flatMap(({ holders }) => holders.all());
     const calls = new Set(frames.map(({ call }) => call));
-    return [...calls].map((call) => ({ call, acquiredAt: call.acquiredAt }));
+    return [...calls].map((call) => ({ call, acquiredAt: call.report.acquiredAt }));
   }
 
   /** Leaves the lock in the caller's hands. */

@@ -3,6 +3,7 @@ import { LockBusyError, LockStoreError } from '../../core/errors.js';
 import type { Call } from '../call.js';
 import type { DeadlockDetector } from '../deadlock/detector.js';
 import { LockEvents } from '../events.js';
+import type { FailureReason } from '../events.js';
 import type { Hold } from '../lease/hold.js';
 import {
   currentCancellation,
@@ -70,7 +71,7 @@ export class Acquirer {
     let pendingId = 0;
     try {
       if (!nested || keys.some((key) => !findFrame(call, key, context))) {
-        call.reportAttempt(startedAt);
+        call.report.attempt(startedAt);
         pending.checkAdmission(call, nested);
       }
       pendingId = pending.add(call, nested, signalsOf(call, nested));
@@ -100,11 +101,11 @@ export class Acquirer {
           await this.backOff(handle, attempt, error);
           continue;
         }
-        call.reportGrant(handle.degraded);
+        call.report.grant(handle.degraded);
         return handle;
       }
     } catch (error) {
-      call.reportFailure(error);
+      call.report.failure(reasonOf(call, error));
       throw error;
     } finally {
       pending.delete(pendingId);
@@ -116,7 +117,7 @@ export class Acquirer {
     const { call } = handle;
     return new NestedEntry(handle, key, async (owner) => {
       // The holder that the call counted on may have ended meanwhile.
-      call.reportAttempt(startedAt);
+      call.report.attempt(startedAt);
       return this.holders.enter(owner, call, await this.take(handle, key));
     }).enter();
   }
@@ -194,6 +195,12 @@ export class Acquirer {
     );
     return new LeaseSource(session, true);
   }
+}
+
+function reasonOf(call: Call, error: unknown): FailureReason {
+  if (call.isInterrupted) return 'cancelled';
+  if (!(error instanceof LockBusyError)) return 'error';
+  return error.reason === 'timeout' && call.settings.onBusy !== 'throw' ? 'skipped' : error.reason;
 }
 
 function signalsOf({ details: { signal } }: Call, nested: boolean): readonly AbortSignal[] {

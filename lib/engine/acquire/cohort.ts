@@ -1,7 +1,7 @@
 import { mayJoin } from '../../contract/admission.js';
 import type { Access } from '../../contract/store.js';
 import { Call } from '../call.js';
-import type { Suspension } from '../call.js';
+import type { Delegate, Suspension } from '../call.js';
 import { detach } from '../detach.js';
 import type { Hold } from '../lease/hold.js';
 import type { Lease } from '../lease/lease.js';
@@ -21,7 +21,9 @@ const KEPT_TOKENS = { least: 4, growth: 4, most: 4096 };
  * The calls of this process that share leases on one key. One claim waits in the store's queue for
  * all of them. With `lazyRelease` a lease is kept for later calls, even while nobody holds it.
  */
-export class Cohort {
+export class Cohort implements Delegate {
+  /** The call that asks the store now, or did last. */
+  asker: Call;
   /** How long a lease is kept, or 0 if it goes back as soon as nobody waits for it. */
   private readonly keepFor: number;
   private readonly access: Access;
@@ -41,8 +43,13 @@ export class Cohort {
     private readonly key: string,
     private readonly onEnd: () => void,
   ) {
+    this.asker = founder;
     this.keepFor = keepTimeOf(founder);
     this.access = founder.accessTo(key);
+  }
+
+  get fault(): Error | undefined {
+    return this.source.queues.faultOf(this.key);
   }
 
   suits(call: Call): boolean {
@@ -77,11 +84,7 @@ export class Cohort {
   join(call: Call): Promise<Hold> {
     return call.suspend((member) => {
       this.members.add(member);
-      member.limit(call.deadline, () => {
-        const fault = this.source.queues.faultOf(this.key);
-        this.leave(member);
-        call.timeOut(this.key, member, fault);
-      });
+      call.limitBehind(this, this.key, member);
       return () => this.leave(member);
     });
   }
@@ -119,6 +122,7 @@ export class Cohort {
   }
 
   private async takeLease(call: Call, onQueued?: WaitOptions['onQueued']): Promise<Lease> {
+    this.asker = call;
     const options = { tokenSpan: this.tokensWanted(), onQueued };
     return (await takeHold(this.source, call, this.key, options)) as Lease;
   }

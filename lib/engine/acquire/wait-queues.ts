@@ -1,11 +1,13 @@
 import { POLL_INTERVAL } from '../../contract/store.js';
 import type { Claim } from '../../contract/store.js';
+import type { Call } from '../call.js';
 import type { Hold } from '../lease/hold.js';
 import { UNSCHEDULED } from '../scheduler.js';
 import type { Scheduler, Task } from '../scheduler.js';
 
 export interface QueuedWaiter {
   readonly claim: Claim;
+  readonly call: Call;
   /** Asks the store again how the claim stands. */
   recheck(): void;
   /** Gives up its own claim for a turn on the lease of the waiter before it. */
@@ -69,10 +71,20 @@ export class WaitQueues {
     this.oldest(key)?.recheck();
   }
 
+  /** A grace period that the oldest waiter is told of holds for all of them. */
+  excuseBehind(waiter: QueuedWaiter, now: number, until: number): void {
+    for (const { call } of this.behind(waiter)) call.excuse(now, until);
+  }
+
   /** If the store had passed over the oldest waiter, it has dropped those behind it too. */
   rejoinBehind(waiter: QueuedWaiter): void {
-    const [oldest, ...others] = this.queues.get(waiter.claim.key)?.waiters ?? [];
-    if (oldest === waiter) for (const other of others) other.recheck();
+    for (const other of this.behind(waiter)) other.recheck();
+  }
+
+  /** The other waiters on its key if it is the oldest, and else none. */
+  private behind(waiter: QueuedWaiter): QueuedWaiter[] {
+    const { key } = waiter.claim;
+    return this.oldest(key) === waiter ? [...this.queues.get(key)!.waiters].slice(1) : [];
   }
 
   private create(key: string): WaitQueue {

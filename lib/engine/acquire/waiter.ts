@@ -53,7 +53,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
   /** Calls `resolve` or `reject` once, after `start`. */
   constructor(
     private readonly source: LeaseSource,
-    private readonly call: Call,
+    readonly call: Call,
     readonly key: string,
     private readonly resolve: (hold: Hold) => void,
     private readonly reject: (reason: unknown) => void,
@@ -222,6 +222,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const { queues, session } = this.source;
     const now = session.clock.now();
     this.call.excuse(now, now + retryIn);
+    queues.excuseBehind(this, now, now + retryIn);
     if (this.state === 'queued') queues.join(this, retryIn);
     else session.scheduler.set(this, now + Math.max(retryIn, 1));
   }

@@ -112,7 +112,7 @@ export class Frame implements Entrant, HoldListener {
   }
 
   onLost(cause: LossCause): void {
-    this.call.reportLoss(cause, this.hold.token);
+    this.call.report.loss(cause, this.hold.token);
     this.owner.onLost(this, cause);
     for (const child of [...this.children]) child.onLost(cause);
   }

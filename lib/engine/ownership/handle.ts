@@ -135,7 +135,7 @@ export class Handle implements LockHandle, Owner {
     if (!this.held) return this.startIfStillHeld(work);
     const { call } = this;
     const { wrapper } = call.session.events;
-    if (!wrapper || call.acquiredAt === undefined) return runAs(this, work, this);
+    if (!wrapper || call.report.acquiredAt === undefined) return runAs(this, work, this);
     return wrapper(call, () => runAs(this, work, this));
   }
 
@@ -168,7 +168,7 @@ export class Handle implements LockHandle, Owner {
   /** In case only the store's last answer has shown the loss. Returns the lost key. */
   recordLoss(): string {
     const { frame = this.frames[0]!, cause = 'revoked' } = this.loss ?? {};
-    this.call.reportLoss(cause, frame.hold.token);
+    this.call.report.loss(cause, frame.hold.token);
     this.onLost(frame, cause);
     return frame.key;
   }

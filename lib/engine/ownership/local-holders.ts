@@ -39,7 +39,7 @@ export class LocalHolders implements RootRegistry {
   leave(frame: Frame): void {
     if (!this.frames.delete(frame.registryId)) return;
     if (this.byKey) this.admitPending(frame, this.byKey);
-    frame.call.reportKeyFreed();
+    frame.call.report.keyFreed();
     if (this.size > 0) return;
     this.byKey = undefined;
     this.onEmpty?.();
@@ -54,7 +54,7 @@ export class LocalHolders implements RootRegistry {
     }
     frame.registryId = this.frames.add(frame);
     frame.hold.listen(frame);
-    frame.call.reportKeyTaken();
+    frame.call.report.keyTaken();
     return true;
   }
 

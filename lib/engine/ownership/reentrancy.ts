@@ -5,6 +5,7 @@ import type { Context } from './context.js';
 import type { Entrant, Frame, Owner } from './frame.js';
 import type { Handle } from './handle.js';
 import { Scope } from './scope.js';
+import type { Transition } from './scope.js';
 import { awaitTurn, covers, tryReenter } from './turns.js';
 
 /** The innermost frame on `key` that the call may re-enter, in its own app and store. */
@@ -88,7 +89,7 @@ export class NestedEntry {
     const keeps = scope.keeps(call, entrant.access);
     if (!kept && !keeps) return undefined;
 
-    const endTransition = scope.beginTransition(session, key);
+    const endTransition = scope.beginTransition(call, key);
     try {
       if (kept) await this.giveBack(scope, kept);
       if (!keeps) return undefined;
@@ -108,14 +109,12 @@ export class NestedEntry {
     if (!(await scope.giveBack(kept))) throw this.call.lost(this.key, 'before its work began');
   }
 
-  /** Waits while another call of the scope takes the key. Like a first request, it gets its answer. */
-  private awaitSibling(transition: Promise<void>): Promise<void> {
+  /** Waits while another call of the scope takes the key. */
+  private awaitSibling(transition: Transition): Promise<void> {
     const { call, key } = this;
-    const { clock, timeout } = call.session;
     return call.suspend((wait) => {
-      void transition.then(() => wait.resume());
-      const end = Math.max(call.deadline, clock.now() + timeout);
-      wait.limit(end, () => call.timeOut(key, wait));
+      void transition.ended.then(() => wait.resume());
+      call.limitBehind(transition, key, wait);
     });
   }
 

@@ -1,12 +1,16 @@
 import type { Access } from '../../contract/store.js';
 import { Deferred } from '../../core/deferred.js';
 import type { LockLostError } from '../../core/errors.js';
-import type { Call } from '../call.js';
+import type { Call, Delegate } from '../call.js';
 import { allHeld } from '../lease/verdict.js';
 import type { Verdict } from '../lease/verdict.js';
 import type { StoreSession } from '../transport/store-session.js';
 import { currentCancellation, currentContext, ownersOf, runAs } from './context.js';
 import type { Frame, NestedWaiter, Owner } from './frame.js';
+
+export interface Transition extends Delegate {
+  readonly ended: Promise<void>;
+}
 
 /**
  * Keeps the locks of the calls inside it until it ends. It owns a frame on each of their keys, and
@@ -17,7 +21,7 @@ export class Scope implements Owner {
   awaited: Set<NestedWaiter> | undefined;
   private readonly kept = new Map<string, Frame>();
   /** The keys that some call is taking or giving back for the scope. */
-  private readonly transitions = new Map<string, Promise<void>>();
+  private readonly transitions = new Map<string, Transition>();
   private lost: Frame | undefined;
 
   /** @param marker With it, the scope keeps only the calls whose `keptBy` it is. */
@@ -36,14 +40,15 @@ export class Scope implements Owner {
     return frame?.open ? frame : undefined;
   }
 
-  transitionOf(session: StoreSession, key: string): Promise<void> | undefined {
+  transitionOf(session: StoreSession, key: string): Transition | undefined {
     return this.transitions.get(slot(session, key));
   }
 
   /** Holds back the scope's other calls on the key. Returns a function that lets them go on. */
-  beginTransition(session: StoreSession, key: string): () => void {
+  beginTransition(call: Call, key: string): () => void {
+    const { session } = call;
     const ended = new Deferred<void>();
-    this.transitions.set(slot(session, key), ended.promise);
+    this.transitions.set(slot(session, key), { asker: call, ended: ended.promise });
     return () => {
       this.transitions.delete(slot(session, key));
       ended.resolve();

@@ -13,10 +13,10 @@ import { sharedLeases } from './cases/shared-leases.js';
 import { sharing } from './cases/sharing.js';
 import { tickets } from './cases/tickets.js';
 import { waiting } from './cases/waiting.js';
-import { Scene } from './scene.js';
-import type { Case } from './scene.js';
-import { Stage } from './stage.js';
-import type { StoreFactory } from './stage.js';
+import { CaseContext } from './case-context.js';
+import type { Case } from './case-context.js';
+import { Fixture } from './fixture.js';
+import type { StoreFactory } from './fixture.js';
 
 /** The functions of jest or vitest. Those of other runners fit with a thin wrapper. */
 export interface TestRunner {
@@ -70,36 +70,36 @@ export function describeStoreContract(name: string, options: StoreContractOption
   const concurrency = wholeNumber('concurrency', options.concurrency ?? 12, 1);
 
   runner.describe(`${name} store contract`, () => {
-    const stage = new Stage(createStore, options.inProcess ?? false);
+    const fixture = new Fixture(createStore, options.inProcess ?? false);
     const outcomes = new Map<Case, Promise<void>>();
     const upcoming = Object.values(TOPICS).flatMap((cases) => Object.values(cases));
 
-    const play = (body: Case): Promise<void> => {
-      const outcome = outcomes.get(body) ?? Scene.play(stage, ttl, body);
+    const run = (body: Case): Promise<void> => {
+      const outcome = outcomes.get(body) ?? CaseContext.run(fixture, ttl, body);
       outcomes.set(body, outcome);
       return outcome;
     };
 
     // Cases mostly wait, so they run ahead of the runner, which then collects their outcomes.
     const runAhead = async (): Promise<void> => {
-      for (let body; (body = upcoming.shift());) await Promise.allSettled([play(body)]);
+      for (let body; (body = upcoming.shift());) await Promise.allSettled([run(body)]);
     };
 
     runner.beforeAll(async () => {
-      await stage.open();
-      for (let lane = 1; lane < concurrency; lane++) void runAhead();
+      await fixture.open();
+      for (let worker = 1; worker < concurrency; worker++) void runAhead();
     }, CASE_TIMEOUT);
 
     runner.afterAll(async () => {
       upcoming.length = 0;
       await Promise.allSettled(outcomes.values());
-      await stage.close();
+      await fixture.close();
     }, CASE_TIMEOUT);
 
     for (const [topic, cases] of Object.entries(TOPICS)) {
       runner.describe(topic, () => {
         for (const [title, body] of Object.entries(cases)) {
-          runner.it(title, () => play(body), CASE_TIMEOUT);
+          runner.it(title, () => run(body), CASE_TIMEOUT);
         }
       });
     }

@@ -25,7 +25,7 @@ export function times<T>(count: number, task: (index: number) => Promise<T>): Pr
 }
 
 /** Counts how many callers were inside at once. */
-export class Room {
+export class OverlapMeter {
   peak = 0;
   visits = 0;
   private inside = 0;

@@ -81,6 +81,40 @@ describe('on fake time', () => {
     expect(await patient).toBe('done');
   });
 
+  describe('a grace period does not count as the wait of', () => {
+    function startInGrace(from) {
+      const store = faultyStore();
+      const isOn = () => performance.now() >= from && performance.now() < 3000;
+      store.faults.acquire = (send) =>
+        isOn() ? Promise.resolve({ status: 'later', retryIn: 500 }) : send();
+      return startLocks({ store, defaults: { wait: 1000 } });
+    }
+    const three = (call) => Promise.all([call(), call(), call()]);
+
+    it('calls that share a lease', async () => {
+      const locks = startInGrace(0);
+      const calls = three(() => locks.withLock('k', () => 1, { lazyRelease: 50 }));
+      await advance(3600);
+      expect(await calls).toEqual([1, 1, 1]);
+    });
+
+    it('calls that run side by side in a scope', async () => {
+      const locks = startInGrace(0);
+      const calls = locks.scope(() => three(() => locks.withLock('k', () => 1, { wait: 0 })));
+      await advance(3600);
+      expect(await calls).toEqual([1, 1, 1]);
+    });
+
+    it('waiters behind the one that polls', async () => {
+      const locks = startInGrace(100);
+      const holder = await locks.acquire('k');
+      const calls = three(() => locks.withLock('k', () => 1));
+      await advance(3200);
+      await holder.release();
+      expect(await calls).toEqual([1, 1, 1]);
+    });
+  });
+
   it.each([
     ['stalled', {}, () => jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 5000)],
     ['unreachable', {}, (store) => store.fail('renew')],

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
-import type { Cases } from '../scene.js';
+import type { Cases } from '../case-context.js';
 import { PATIENCE, sleep, until } from '../timing.js';
 
 /** What `StoreConnection` promises to the engine. */
 export const connection: Cases = {
-  async 'lets an expired lease neither renew nor release'({ can, key, ttl, stage, becomesFree }) {
-    const [p, q] = stage.probes;
+  async 'lets an expired lease neither renew nor release'({ can, key, ttl, fixture, becomesFree }) {
+    const [p, q] = fixture.probes;
     const old = p.claim(key, { ttl });
     const grant = await p.take(old);
     // With no leases in the store, it is the engine that ends the claim.
@@ -19,8 +19,8 @@ export const connection: Cases = {
     await becomesFree(key);
   },
 
-  async 'grants a resent acquire again, with its token and a full lease'({ key, ttl, stage }) {
-    const [p, q] = stage.probes;
+  async 'grants a resent acquire again, with its token and a full lease'({ key, ttl, fixture }) {
+    const [p, q] = fixture.probes;
     const claim = p.claim(key, { ttl: 2 * ttl });
     const first = await p.take(claim);
     await sleep(ttl);
@@ -35,9 +35,9 @@ export const connection: Cases = {
     await q.take(q.claim(key, { ttl }));
   },
 
-  async 'keeps a released key for the linger'({ b, key, ttl, stage, hold, lacks }) {
+  async 'keeps a released key for the linger'({ b, key, ttl, fixture, hold, lacks }) {
     if (await lacks('holdAtLeast', { holdAtLeast: ttl })) return;
-    const [p] = stage.probes;
+    const [p] = fixture.probes;
     const claim = p.claim(key, { holdAtLeast: ttl });
     const start = performance.now();
     await p.take(claim);
@@ -47,8 +47,8 @@ export const connection: Cases = {
     assert.ok(performance.now() - start >= ttl - 5, 'Freed too early');
   },
 
-  async 'renews only a claim that holds'({ key, ttl, stage, becomesFree }) {
-    const [p, q] = stage.probes;
+  async 'renews only a claim that holds'({ key, ttl, fixture, becomesFree }) {
+    const [p, q] = fixture.probes;
     const claim = p.claim(key);
     const { token } = await p.take(claim);
     assert.ok((await p.connection.renew(claim, claim.ttl, token)) > 0);
@@ -61,8 +61,8 @@ export const connection: Cases = {
     await becomesFree(key);
   },
 
-  async 'does not renew an evicted claim back into place'({ key, stage, becomesFree }) {
-    const [p, q] = stage.probes;
+  async 'does not renew an evicted claim back into place'({ key, fixture, becomesFree }) {
+    const [p, q] = fixture.probes;
     const claim = p.claim(key);
     const { token } = await p.take(claim);
     await q.connection.forceRelease(key);
@@ -74,8 +74,8 @@ export const connection: Cases = {
     await p.connection.release(claim, 0);
   },
 
-  async 'tells apart claims that have one id in two connections'({ key, stage }) {
-    const [p, q] = stage.probes;
+  async 'tells apart claims that have one id in two connections'({ key, fixture }) {
+    const [p, q] = fixture.probes;
     const claim = p.claim(key, { id: 2 ** 31 - 1 });
     await p.take(claim);
     await q.isRefused(claim);
@@ -85,16 +85,16 @@ export const connection: Cases = {
     assert.equal(await p.connection.release(claim, 0), true);
   },
 
-  async 'takes no key on the release of an unknown claim'({ b, key, stage, hold }) {
-    const [p] = stage.probes;
+  async 'takes no key on the release of an unknown claim'({ b, key, fixture, hold }) {
+    const [p] = fixture.probes;
     await p.connection.release(p.claim(key), 0);
     await p.connection.release(p.claim(key), 4 * PATIENCE);
     await hold(b, key, { wait: 0 });
   },
 
-  async 'reserves a span of tokens'({ can, key, stage }) {
+  async 'reserves a span of tokens'({ can, key, fixture }) {
     let lowest = 0;
-    for (const probe of [...stage.probes, ...stage.probes]) {
+    for (const probe of [...fixture.probes, ...fixture.probes]) {
       const claim = probe.claim(key, { tokenSpan: can.tokenSpans === false ? 1 : 100_000 });
       const { token } = await probe.take(claim);
       await probe.connection.release(claim, 0);
@@ -104,8 +104,8 @@ export const connection: Cases = {
     }
   },
 
-  async 'queues only a claim that asks to, and only once'({ a, can, key, stage, hold }) {
-    const [p, q] = stage.probes;
+  async 'queues only a claim that asks to, and only once'({ a, can, key, fixture, hold }) {
+    const [p, q] = fixture.probes;
     await hold(a, key);
     await p.isRefused(p.claim(key));
     const waiter = q.claim(key, { queue: true });
@@ -117,9 +117,9 @@ export const connection: Cases = {
     assert.equal((await a.inspect(key)).waiters.length, 0);
   },
 
-  async 'grants a waiter that asks again, with the token of any hand-over'(scene) {
-    const { a, b, key, stage, hold, isBusy } = scene;
-    const [p] = stage.probes;
+  async 'grants a waiter that asks again, with the token of any hand-over'(context) {
+    const { a, b, key, fixture, hold, isBusy } = context;
+    const [p] = fixture.probes;
     const holder = await hold(a, key);
     const waiter = p.claim(key, { queue: true });
     await p.isRefused(waiter);
@@ -134,9 +134,9 @@ export const connection: Cases = {
     assert.equal(await p.connection.release(waiter, 0), true);
   },
 
-  async 'keeps its locks when another connection closes'({ a, b, key, stage, hold, isBusy }) {
+  async 'keeps its locks when another connection closes'({ a, b, key, fixture, hold, isBusy }) {
     await hold(a, key);
-    const visitor = await stage.newProbe();
+    const visitor = await fixture.newProbe();
     await visitor.isRefused(visitor.claim(key));
     await visitor.close();
     await isBusy(b, key);

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import type { Cases } from '../scene.js';
+import type { Cases } from '../case-context.js';
 
 export const details: Cases = {
-  async 'counts weights against the permits, and lets nobody pass a heavy call'(scene) {
-    const { a, b, c, key, hold, enqueue, isBusy, lacks } = scene;
+  async 'counts weights against the permits, and lets nobody pass a heavy call'(context) {
+    const { a, b, c, key, hold, enqueue, isBusy, lacks } = context;
     const weighing = (weight: number) => ({ permits: 5, weight });
     if (await lacks('weights', weighing(2))) return;
     const [two, one] = [await hold(a, key, weighing(2)), await hold(b, key, weighing(1))];
@@ -21,8 +21,8 @@ export const details: Cases = {
     assert.deepEqual(holders.map(({ weight = 1 }) => weight).sort(), [1, 4]);
   },
 
-  async 'shows the notes of holders and waiters, byte for byte'(scene) {
-    const { a, b, c, can, key, hold, enqueue, lacks } = scene;
+  async 'shows the notes of holders and waiters, byte for byte'(context) {
+    const { a, b, c, can, key, hold, enqueue, lacks } = context;
     const [first, second] = ['"a b"\n\\ %s\0|:,;\'é😀', 'é'.repeat(128)];
     if (await lacks('notes', { note: first })) return;
     const holder = await hold(a, key, { note: first });

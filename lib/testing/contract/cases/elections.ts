@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import type { LockHandle } from '../../../index.js';
-import type { Cases } from '../scene.js';
+import type { Cases } from '../case-context.js';
 import { sleep, until } from '../timing.js';
 
 /** Records each term of office, and serves it until it ends. */
@@ -11,9 +11,9 @@ const serve = (terms: LockHandle[]) => async (lock: LockHandle) => {
 };
 
 export const elections: Cases = {
-  async 'has one leader, who hands over on a stop'({ key, stage, tokensGrow, becomesFree }) {
+  async 'has one leader, who hands over on a stop'({ key, fixture, tokensGrow, becomesFree }) {
     const terms: LockHandle[] = [];
-    const candidates = stage.clients.map((client) => client.elect(key, serve(terms)));
+    const candidates = fixture.clients.map((client) => client.elect(key, serve(terms)));
     try {
       for (let term = 1; term <= candidates.length; term++) {
         await until('there is a new leader', () => terms.length >= term);
@@ -29,8 +29,8 @@ export const elections: Cases = {
     await becomesFree(key);
   },
 
-  async 'replaces a leader that has died'({ a, key, ttl, stage }) {
-    const doomed = await stage.newProbe();
+  async 'replaces a leader that has died'({ a, key, ttl, fixture }) {
+    const doomed = await fixture.newProbe();
     await doomed.take(doomed.claim(key, { ttl }));
     const candidate = a.elect(key, serve([]));
     try {

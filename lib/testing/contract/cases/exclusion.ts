@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import type { LockHandle } from '../../../index.js';
-import type { Cases } from '../scene.js';
-import { Room, times } from '../timing.js';
+import type { Cases } from '../case-context.js';
+import { OverlapMeter, times } from '../timing.js';
 
 export const exclusion: Cases = {
-  async 'keeps out other processes and unrelated calls until the release'(scene) {
-    const { a, b, key, hold, isBusy } = scene;
+  async 'keeps out other processes and unrelated calls until the release'(context) {
+    const { a, b, key, hold, isBusy } = context;
     const lock = await hold(a, key);
     await isBusy(b, key);
     await isBusy(a, key);
@@ -14,16 +14,16 @@ export const exclusion: Cases = {
     await hold(b, key, { wait: 0 });
   },
 
-  async 'admits one of many contenders at a time, with growing tokens'(scene) {
-    const { client, key, tokensGrow, becomesFree } = scene;
-    const room = new Room();
+  async 'admits one of many contenders at a time, with growing tokens'(context) {
+    const { client, key, tokensGrow, becomesFree } = context;
+    const meter = new OverlapMeter();
     const locks: LockHandle[] = [];
     await times(6, async (caller) => {
       for (let round = 0; round < 4; round++) {
-        await client(caller).withLock(key, (lock) => (locks.push(lock), room.visit()));
+        await client(caller).withLock(key, (lock) => (locks.push(lock), meter.visit()));
       }
     });
-    assert.deepEqual([room.peak, room.visits], [1, 24]);
+    assert.deepEqual([meter.peak, meter.visits], [1, 24]);
     tokensGrow(locks);
     await becomesFree(key);
   },
@@ -66,8 +66,8 @@ export const exclusion: Cases = {
     await isBusy(c, key);
   },
 
-  async 'keeps tokens growing while a key is idle between holders'(scene) {
-    const { client, key, hold, tokensGrow } = scene;
+  async 'keeps tokens growing while a key is idle between holders'(context) {
+    const { client, key, hold, tokensGrow } = context;
     const locks: LockHandle[] = [];
     for (let turn = 0; turn < 6; turn++) {
       const lock = await hold(client(turn), key);
@@ -77,12 +77,12 @@ export const exclusion: Cases = {
     tokensGrow(locks);
   },
 
-  async 'adds tokenOffset to tokens'({ a, can, key, stage, hold, tokensGrow }) {
+  async 'adds tokenOffset to tokens'({ a, can, key, fixture, hold, tokensGrow }) {
     const before = await hold(a, key);
     await before.release();
     if (!can.fencing) return tokensGrow([before]);
     const raise = 1e12;
-    const moved = await stage.newClient((store) => ({
+    const moved = await fixture.newClient((store) => ({
       kind: store.kind,
       capabilities: store.capabilities,
       tokenOffset: (store.tokenOffset ?? 0) + raise,

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { BUSY } from '../scene.js';
-import type { Cases } from '../scene.js';
-import { Room, times } from '../timing.js';
+import { BUSY } from '../case-context.js';
+import type { Cases } from '../case-context.js';
+import { OverlapMeter, times } from '../timing.js';
 
 /** Texts that a collation, an escape, a path or a pattern could confuse with one another. */
 const LOOKALIKES = [
@@ -60,7 +60,7 @@ export const keys: Cases = {
 
   async 'does not deadlock on keys listed in opposite orders'({ client, key }) {
     const names = [`${key}:x`, `${key}:y`, `${key}:z`];
-    const room = new Room();
+    const room = new OverlapMeter();
     await times(4, async (caller) => {
       for (let round = 0; round < 3; round++) {
         await client(caller).withLock(caller % 2 ? names : names.toReversed(), room.visit);

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { LockLostError } from '../../../core/errors.js';
-import { LOST } from '../scene.js';
-import type { Cases } from '../scene.js';
+import { LOST } from '../case-context.js';
+import type { Cases } from '../case-context.js';
 import { PATIENCE, sleep, times, until } from '../timing.js';
 
 export const leases: Cases = {
-  async 'renews a lock that was granted after a wait of two leases'(scene) {
-    const { a, b, c, key, ttl, hold, enqueue, isBusy } = scene;
+  async 'renews a lock that was granted after a wait of two leases'(context) {
+    const { a, b, c, key, ttl, hold, enqueue, isBusy } = context;
     const first = await hold(a, key, { ttl });
     const waiter = await enqueue(b, key, { ttl, wait: 2 * ttl + PATIENCE });
     await sleep(2 * ttl);
@@ -20,8 +20,8 @@ export const leases: Cases = {
     assert.deepEqual([second.held, second.signal.aborted], [true, false]);
   },
 
-  async 'ends a fixed lease, and ignores its late release'(scene) {
-    const { a, b, c, key, ttl, hold, isBusy, tokensGrow } = scene;
+  async 'ends a fixed lease, and ignores its late release'(context) {
+    const { a, b, c, key, ttl, hold, isBusy, tokensGrow } = context;
     const expired = await hold(a, key, { ttl, renew: false });
     const next = await hold(b, key);
     assert.equal(expired.held, false);
@@ -48,8 +48,8 @@ export const leases: Cases = {
     await hold(b, key);
   },
 
-  async 'frees the key of a holder that has died'({ b, can, key, ttl, stage, hold }) {
-    const doomed = await stage.newProbe();
+  async 'frees the key of a holder that has died'({ b, can, key, ttl, fixture, hold }) {
+    const doomed = await fixture.newProbe();
     const start = performance.now();
     const grant = await doomed.take(doomed.claim(key, { ttl }));
     await doomed.die();
@@ -57,8 +57,8 @@ export const leases: Cases = {
     assert.ok(can.sessionBound || performance.now() - start >= grant.ttl - 5, 'Freed too early');
   },
 
-  async 'aborts the signal when the key is taken away, and never takes it back'(scene) {
-    const { a, b, key, ttl, becomesFree } = scene;
+  async 'aborts the signal when the key is taken away, and never takes it back'(context) {
+    const { a, b, key, ttl, becomesFree } = context;
     const work = a.withLock(
       key,
       async (lock) => {
@@ -96,8 +96,8 @@ export const leases: Cases = {
     });
   },
 
-  async 'keeps the key for holdAtLeast, though the call has returned'(scene) {
-    const { a, b, key, ttl, hold, isBusy, lacks } = scene;
+  async 'keeps the key for holdAtLeast, though the call has returned'(context) {
+    const { a, b, key, ttl, hold, isBusy, lacks } = context;
     const holdAtLeast = 2 * ttl;
     if (await lacks('holdAtLeast', { holdAtLeast })) return;
     const start = performance.now();
@@ -107,10 +107,10 @@ export const leases: Cases = {
     assert.ok(performance.now() - start >= 0.95 * holdAtLeast, 'Freed too early');
   },
 
-  async 'keeps the key for holdAtLeast, though the holder has died'(scene) {
-    const { b, key, ttl, stage, hold, lacks } = scene;
+  async 'keeps the key for holdAtLeast, though the holder has died'(context) {
+    const { b, key, ttl, fixture, hold, lacks } = context;
     if (await lacks('holdAtLeast', { holdAtLeast: ttl })) return;
-    const doomed = await stage.newProbe();
+    const doomed = await fixture.newProbe();
     const start = performance.now();
     await doomed.take(doomed.claim(key, { ttl, holdAtLeast: ttl }));
     await doomed.die();
@@ -118,8 +118,8 @@ export const leases: Cases = {
     assert.ok(performance.now() - start >= 0.95 * ttl, 'Freed too early');
   },
 
-  async 'frees the key at once when the work outlasted holdAtLeast'(scene) {
-    const { a, b, key, hold, lacks } = scene;
+  async 'frees the key at once when the work outlasted holdAtLeast'(context) {
+    const { a, b, key, hold, lacks } = context;
     if (await lacks('holdAtLeast', { holdAtLeast: 50 })) return;
     await a.withLock(key, () => sleep(300), { holdAtLeast: 50 });
     await hold(b, key, { wait: 0 });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { hostname } from 'node:os';
 import { Probe } from '../probe.js';
-import { LOST } from '../scene.js';
-import type { Cases } from '../scene.js';
+import { LOST } from '../case-context.js';
+import type { Cases } from '../case-context.js';
 import { PATIENCE, sleep, times } from '../timing.js';
 
 export const operations: Cases = {
@@ -24,10 +24,10 @@ export const operations: Cases = {
     assert.ok(holder.timeLeft > 0);
   },
 
-  async 'shows the waiters of a queue in their order'(scene) {
-    const { a, b, can, key, stage, hold, enqueue, lacks } = scene;
+  async 'shows the waiters of a queue in their order'(context) {
+    const { a, b, can, key, fixture, hold, enqueue, lacks } = context;
     if (await lacks('fifo', { fair: true })) return;
-    const [probe] = stage.probes;
+    const [probe] = fixture.probes;
     const mode = can.readLocks ? 'read' : 'write';
     await hold(a, key);
     await enqueue(b, key);
@@ -56,8 +56,8 @@ export const operations: Cases = {
     assert.deepEqual(listed.sort(), held.sort());
   },
 
-  async 'admits the next waiter on forceRelease'(scene) {
-    const { a, b, c, key, hold, enqueue, isBusy, tokensGrow } = scene;
+  async 'admits the next waiter on forceRelease'(context) {
+    const { a, b, c, key, hold, enqueue, isBusy, tokensGrow } = context;
     const evicted = await hold(a, key);
     const waiter = await enqueue(b, key);
     assert.equal(await c.forceRelease(key), true);

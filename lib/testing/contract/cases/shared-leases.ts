@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import type { LockHandle } from '../../../index.js';
-import { MISUSE } from '../scene.js';
-import type { Cases } from '../scene.js';
-import { Room, times } from '../timing.js';
+import { MISUSE } from '../case-context.js';
+import type { Cases } from '../case-context.js';
+import { OverlapMeter, times } from '../timing.js';
 
 export const sharedLeases: Cases = {
   async 'never finds a key taken by its own lazy release'({ a, key, becomesFree }) {
@@ -12,32 +12,32 @@ export const sharedLeases: Cases = {
     await becomesFree(key);
   },
 
-  async 'keeps writers apart and tokens growing while leases are kept'(scene) {
-    const { a, can, client, key, hold, becomesFree, tokensGrow } = scene;
+  async 'keeps writers apart and tokens growing while leases are kept'(context) {
+    const { a, can, client, key, hold, becomesFree, tokensGrow } = context;
     if (can.tokenSpans === false) return assert.rejects(hold(a, key, { lazyRelease: 50 }), MISUSE);
-    const room = new Room();
+    const meter = new OverlapMeter();
     const locks: LockHandle[] = [];
-    const write = (lock: LockHandle) => (locks.push(lock), room.visit());
+    const write = (lock: LockHandle) => (locks.push(lock), meter.visit());
     await times(6, async (caller) => {
       const lazyRelease = caller > 0 && 30;
       for (let round = 0; round < 10; round++)
         await client(caller).withLock(key, write, { lazyRelease });
     });
-    assert.deepEqual([room.peak, room.visits], [1, 60]);
+    assert.deepEqual([meter.peak, meter.visits], [1, 60]);
     tokensGrow(locks);
     await becomesFree(key);
   },
 
-  async 'lets a writer in while another process keeps a read lease in use'(scene) {
-    const { a, b, key, becomesFree, lacks } = scene;
+  async 'lets a writer in while another process keeps a read lease in use'(context) {
+    const { a, b, key, becomesFree, lacks } = context;
     if (await lacks('readLocks', { mode: 'read' })) return;
-    const room = new Room();
+    const meter = new OverlapMeter();
     let written = false;
-    const read = () => a.withLock(key, room.visit, { mode: 'read', lazyRelease: 50 });
+    const read = () => a.withLock(key, meter.visit, { mode: 'read', lazyRelease: 50 });
     const write = async () => {
-      const { visits } = room;
-      await new Room().visit();
-      assert.equal(room.visits, visits);
+      const { visits } = meter;
+      await new OverlapMeter().visit();
+      assert.equal(meter.visits, visits);
     };
     await read();
     await Promise.all([
@@ -49,8 +49,8 @@ export const sharedLeases: Cases = {
     await becomesFree(key);
   },
 
-  async 'serves the waiters of two processes in order, however they are grouped'(scene) {
-    const { a, b, c, key, hold, hasWaiters, lacks, becomesFree, tokensGrow } = scene;
+  async 'serves the waiters of two processes in order, however they are grouped'(context) {
+    const { a, b, c, key, hold, hasWaiters, lacks, becomesFree, tokensGrow } = context;
     if (await lacks('fifo', { fair: true })) return;
     const first = await hold(c, key);
     const served: [number, LockHandle][] = [];

@@ -1,16 +1,16 @@
 import assert from 'node:assert/strict';
-import { MISUSE } from '../scene.js';
-import type { Cases } from '../scene.js';
-import { Room, sleep, times, until } from '../timing.js';
+import { MISUSE } from '../case-context.js';
+import type { Cases } from '../case-context.js';
+import { OverlapMeter, sleep, times, until } from '../timing.js';
 
 const read = { mode: 'read' } as const;
 
 export const sharing: Cases = {
-  async 'gives each reader a lease of its own'(scene) {
-    const { a, b, key, ttl, stage, hold, isBusy, lacks } = scene;
+  async 'gives each reader a lease of its own'(context) {
+    const { a, b, key, ttl, fixture, hold, isBusy, lacks } = context;
     if (await lacks('readLocks', read)) return;
     const survivor = await hold(a, key, read);
-    const doomed = await stage.newProbe();
+    const doomed = await fixture.newProbe();
     await doomed.take(doomed.claim(key, { ...read, ttl }));
     await doomed.die();
     await sleep(1.5 * ttl);
@@ -19,12 +19,12 @@ export const sharing: Cases = {
     await hold(b, key);
   },
 
-  async 'renews readers and permits, and takes back the permit of a dead holder'(scene) {
-    const { a, b, c, can, key, ttl, stage, hold, isBusy, lacks } = scene;
+  async 'renews readers and permits, and takes back the permit of a dead holder'(context) {
+    const { a, b, c, can, key, ttl, fixture, hold, isBusy, lacks } = context;
     if (await lacks('semaphores', { permits: 2 })) return;
     const survivors = [await hold(a, key, { permits: 2, ttl })];
     if (can.readLocks) survivors.push(await hold(a, `${key}:read`, { ...read, ttl }));
-    const doomed = await stage.newProbe();
+    const doomed = await fixture.newProbe();
     await doomed.take(doomed.claim(key, { permits: 2, ttl }));
     await doomed.die();
     await Promise.all([hold(b, key, { permits: 2 }), sleep(1.5 * ttl)]);
@@ -32,8 +32,8 @@ export const sharing: Cases = {
     assert.ok(survivors.every((lock) => lock.held));
   },
 
-  async 'lets readers share, and keeps readers and writers apart'(scene) {
-    const { a, b, c, key, hold, isBusy, lacks } = scene;
+  async 'lets readers share, and keeps readers and writers apart'(context) {
+    const { a, b, c, key, hold, isBusy, lacks } = context;
     if (await lacks('readLocks', read)) return;
     const first = await hold(a, key, read);
     const second = await hold(b, key, { ...read, wait: 0 });
@@ -45,8 +45,8 @@ export const sharing: Cases = {
     await isBusy(a, key, read);
   },
 
-  async 'holds back readers behind a waiting writer, then admits them together'(scene) {
-    const { a, b, c, key, hold, enqueue, isBusy, lacks } = scene;
+  async 'holds back readers behind a waiting writer, then admits them together'(context) {
+    const { a, b, c, key, hold, enqueue, isBusy, lacks } = context;
     if ((await lacks('readLocks', read)) || (await lacks('fifo', { fair: true }))) return;
     const early = await hold(a, key, read);
     const writer = await enqueue(b, key);
@@ -66,8 +66,8 @@ export const sharing: Cases = {
     await lastReader.lock;
   },
 
-  async 'admits readers once the writer ahead of them gives up'(scene) {
-    const { a, b, c, key, hold, enqueue, hasWaiters, lacks } = scene;
+  async 'admits readers once the writer ahead of them gives up'(context) {
+    const { a, b, c, key, hold, enqueue, hasWaiters, lacks } = context;
     if ((await lacks('readLocks', read)) || (await lacks('fifo', { fair: true }))) return;
     await hold(a, key, read);
     const cancel = new AbortController();
@@ -116,8 +116,8 @@ export const sharing: Cases = {
     ]);
   },
 
-  async 'admits as many holders as there are permits, and the rest in turn'(scene) {
-    const { a, b, c, can, client, key, hold, enqueue, isBusy, lacks } = scene;
+  async 'admits as many holders as there are permits, and the rest in turn'(context) {
+    const { a, b, c, can, client, key, hold, enqueue, isBusy, lacks } = context;
     const options = { permits: 3 };
     if (await lacks('semaphores', options)) return;
     const holders = await times(3, (index) => hold(client(index), key, options));
@@ -134,18 +134,18 @@ export const sharing: Cases = {
 
   async 'never exceeds the permits under contention'({ client, key, lacks, becomesFree }) {
     if (await lacks('semaphores', { permits: 2 })) return;
-    const room = new Room();
+    const meter = new OverlapMeter();
     await times(8, async (caller) => {
       for (let round = 0; round < 3; round++) {
-        await client(caller).withLock(key, room.visit, { permits: 2 });
+        await client(caller).withLock(key, meter.visit, { permits: 2 });
       }
     });
-    assert.ok(room.peak <= 2, `${room.peak} held at once`);
+    assert.ok(meter.peak <= 2, `${meter.peak} held at once`);
     await becomesFree(key);
   },
 
-  async 'refuses callers that disagree about permits, until the key is idle'(scene) {
-    const { a, b, key, hold, lacks } = scene;
+  async 'refuses callers that disagree about permits, until the key is idle'(context) {
+    const { a, b, key, hold, lacks } = context;
     if (await lacks('semaphores', { permits: 3 })) return;
     const semaphore = await hold(a, key, { permits: 3 });
     await assert.rejects(hold(b, key, { permits: 2 }), MISUSE);

@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
-import { LOST, MISUSE } from '../scene.js';
-import type { Cases, Scene } from '../scene.js';
+import { LOST, MISUSE } from '../case-context.js';
+import type { Cases, CaseContext } from '../case-context.js';
 import { PATIENCE, sleep, times } from '../timing.js';
 
 const long = { ttl: 4 * PATIENCE };
 
 /** Whether the store has no tickets, in which case a transfer must be refused and change nothing. */
-async function lacksTickets({ a, can, key, hold }: Scene): Promise<boolean> {
+async function lacksTickets({ a, can, key, hold }: CaseContext): Promise<boolean> {
   if (can.tickets) return false;
   const lock = await hold(a, key);
   await assert.rejects(lock.transfer(long), MISUSE);
@@ -15,9 +15,9 @@ async function lacksTickets({ a, can, key, hold }: Scene): Promise<boolean> {
 }
 
 export const tickets: Cases = {
-  async 'passes a lock on, ahead of its waiters and with a higher token'(scene) {
-    const { a, b, c, key, ttl, hold, adopt, enqueue, isBusy, tokensGrow } = scene;
-    if (await lacksTickets(scene)) return;
+  async 'passes a lock on, ahead of its waiters and with a higher token'(context) {
+    const { a, b, c, key, ttl, hold, adopt, enqueue, isBusy, tokensGrow } = context;
+    if (await lacksTickets(context)) return;
     const first = await hold(a, key);
     const waiter = await enqueue(c, key);
     const ticket = await first.transfer(long);
@@ -32,9 +32,9 @@ export const tickets: Cases = {
     tokensGrow([first, second, await waiter.lock]);
   },
 
-  async 'lets one of many adopt a ticket, with all its keys'(scene) {
-    const { a, client, key, hold, adopt, isBusy } = scene;
-    if (await lacksTickets(scene)) return;
+  async 'lets one of many adopt a ticket, with all its keys'(context) {
+    const { a, client, key, hold, adopt, isBusy } = context;
+    if (await lacksTickets(context)) return;
     const keys = [`${key}:1`, `${key}:2`];
     const ticket = await (await hold(a, keys)).transfer(long);
     const outcomes = await times(6, (index) =>
@@ -47,9 +47,9 @@ export const tickets: Cases = {
     for (const one of keys) await isBusy(a, one);
   },
 
-  async 'frees the key when its ticket expires'(scene) {
-    const { a, b, c, key, ttl, hold, adopt } = scene;
-    if (await lacksTickets(scene)) return;
+  async 'frees the key when its ticket expires'(context) {
+    const { a, b, c, key, ttl, hold, adopt } = context;
+    if (await lacksTickets(context)) return;
     const start = performance.now();
     const ticket = await (await hold(a, key)).transfer({ ttl });
     const next = await hold(b, key);
@@ -58,9 +58,9 @@ export const tickets: Cases = {
     await next.release();
   },
 
-  async 'ends a ticket on forceRelease'(scene) {
-    const { a, b, key, hold, adopt, becomesFree } = scene;
-    if (await lacksTickets(scene)) return;
+  async 'ends a ticket on forceRelease'(context) {
+    const { a, b, key, hold, adopt, becomesFree } = context;
+    if (await lacksTickets(context)) return;
     const ticket = await (await hold(a, key)).transfer(long);
     assert.equal((await b.inspect(key)).holders.length, 1);
     assert.equal(await b.forceRelease(key), true);
@@ -68,10 +68,10 @@ export const tickets: Cases = {
     await becomesFree(key);
   },
 
-  async 'passes on a share of a key, and leaves the other holders alone'(scene) {
-    const { a, b, c, key, hold, adopt, isBusy, lacks } = scene;
+  async 'passes on a share of a key, and leaves the other holders alone'(context) {
+    const { a, b, c, key, hold, adopt, isBusy, lacks } = context;
     const [heavy, light] = [{ permits: 3, weight: 2 }, { permits: 3 }];
-    if ((await lacksTickets(scene)) || (await lacks('weights', heavy))) return;
+    if ((await lacksTickets(context)) || (await lacks('weights', heavy))) return;
     const other = await hold(b, key, light);
     const ticket = await (await hold(a, key, heavy)).transfer(long);
     await isBusy(a, key, light);
@@ -82,11 +82,11 @@ export const tickets: Cases = {
     await hold(a, key, { permits: 3, weight: 3, wait: 0 });
   },
 
-  async 'answers a transfer or an adoption that is sent twice as it did the first time'(scene) {
-    if (await lacksTickets(scene)) return;
-    const [giver, taker] = scene.stage.probes;
+  async 'answers a transfer or an adoption that is sent twice as it did the first time'(context) {
+    if (await lacksTickets(context)) return;
+    const [giver, taker] = context.fixture.probes;
     const ticket = 'f'.repeat(32);
-    const [given, taken] = [giver.claim(scene.key), taker.claim(scene.key)];
+    const [given, taken] = [giver.claim(context.key), taker.claim(context.key)];
     const { token } = await giver.take(given);
     const transfer = () => giver.connection.transfer!(given, ticket, long.ttl);
     assert.deepEqual([await transfer(), await transfer()], [true, true]);

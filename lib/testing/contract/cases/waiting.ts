@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { LockBusyError } from '../../../core/errors.js';
 import type { LockHandle } from '../../../index.js';
-import { BUSY } from '../scene.js';
-import type { Cases } from '../scene.js';
-import { PATIENCE, Room, sleep, times, until } from '../timing.js';
+import { BUSY } from '../case-context.js';
+import type { Cases } from '../case-context.js';
+import { PATIENCE, OverlapMeter, sleep, times, until } from '../timing.js';
 
 export const waiting: Cases = {
-  async 'serves all who waited through many leases, in order where it has a queue'(scene) {
-    const { a, can, client, key, ttl, hold, enqueue } = scene;
+  async 'serves all who waited through many leases, in order where it has a queue'(context) {
+    const { a, can, client, key, ttl, hold, enqueue } = context;
     const holder = await hold(a, key, { ttl });
     const served: number[] = [];
     const turns: Promise<void>[] = [];
@@ -22,16 +22,16 @@ export const waiting: Cases = {
     assert.deepEqual(can.fifo ? served : served.toSorted(), [0, 1, 2, 3, 4]);
   },
 
-  async 'passes over waiters that have died'({ a, b, key, stage, hold }) {
+  async 'passes over waiters that have died'({ a, b, key, fixture, hold }) {
     const holder = await hold(a, key);
-    const doomed = await stage.newProbe();
+    const doomed = await fixture.newProbe();
     await times(5, () => doomed.isRefused(doomed.claim(key, { queue: true })));
-    await (stage.inProcess ? doomed.close() : doomed.die());
+    await (fixture.inProcess ? doomed.close() : doomed.die());
     await Promise.all([hold(b, key), sleep(100).then(() => holder.release())]);
   },
 
-  async 'lets no newcomer overtake a waiter under fair: true'(scene) {
-    const { a, b, key, hold, enqueue, isBusy, lacks } = scene;
+  async 'lets no newcomer overtake a waiter under fair: true'(context) {
+    const { a, b, key, hold, enqueue, isBusy, lacks } = context;
     if (await lacks('fifo', { fair: true })) return;
     const holder = await hold(a, key, { fair: true });
     const waiter = await enqueue(b, key, { fair: true });
@@ -50,8 +50,8 @@ export const waiting: Cases = {
     await becomesFree(key);
   },
 
-  async 'serves those behind a waiter that cancels'(scene) {
-    const { a, b, c, key, hold, enqueue, hasWaiters } = scene;
+  async 'serves those behind a waiter that cancels'(context) {
+    const { a, b, c, key, hold, enqueue, hasWaiters } = context;
     const holder = await hold(a, key);
     const cancel = new AbortController();
     const cancelled = assert.rejects(b.acquire(key, { signal: cancel.signal }));
@@ -65,17 +65,17 @@ export const waiting: Cases = {
     await behind.lock;
   },
 
-  async 'leaves nothing behind when a wait ends at the moment of the grant'(scene) {
-    const { a, b, key, hold, becomesFree } = scene;
+  async 'leaves nothing behind when a wait ends at the moment of the grant'(context) {
+    const { a, b, key, hold, becomesFree } = context;
     const reason = new Error('Cancelled');
-    await times(4, async (lane) => {
+    await times(4, async (worker) => {
       for (let offset = 0; offset < 6; offset++) {
-        const holder = await hold(a, `${key}:${lane}`);
+        const holder = await hold(a, `${key}:${worker}`);
         const cancel = new AbortController();
-        const ending = lane % 2 ? { wait: 18 + offset } : { signal: cancel.signal };
+        const ending = worker % 2 ? { wait: 18 + offset } : { signal: cancel.signal };
         await Promise.all([
           b
-            .withLock(`${key}:${lane}`, () => sleep(0), ending)
+            .withLock(`${key}:${worker}`, () => sleep(0), ending)
             .catch((error: unknown) => {
               if (error !== reason && !(error instanceof LockBusyError)) throw error;
             }),
@@ -83,36 +83,36 @@ export const waiting: Cases = {
           sleep(18 + offset).then(() => cancel.abort(reason)),
         ]);
       }
-      await becomesFree(`${key}:${lane}`);
+      await becomesFree(`${key}:${worker}`);
     });
   },
 
-  async 'keeps exclusion and growing tokens under fair: false'(scene) {
-    const { client, key, tokensGrow, becomesFree } = scene;
-    const room = new Room();
+  async 'keeps exclusion and growing tokens under fair: false'(context) {
+    const { client, key, tokensGrow, becomesFree } = context;
+    const meter = new OverlapMeter();
     const locks: LockHandle[] = [];
     await times(9, async (caller) => {
       const options = caller === 0 ? {} : { fair: false };
       for (let round = 0; round < 4; round++) {
-        await client(caller).withLock(key, (lock) => (locks.push(lock), room.visit()), options);
+        await client(caller).withLock(key, (lock) => (locks.push(lock), meter.visit()), options);
       }
     });
-    assert.deepEqual([room.peak, room.visits], [1, 36]);
+    assert.deepEqual([meter.peak, meter.visits], [1, 36]);
     tokensGrow(locks);
     await becomesFree(key);
   },
 
   async 'starves no other process under fair: false'({ a, b, key }) {
-    const room = new Room();
+    const meter = new OverlapMeter();
     let served = false;
     await Promise.all([
       times(4, async () => {
-        while (!served) await a.withLock(key, room.visit, { fair: false });
+        while (!served) await a.withLock(key, meter.visit, { fair: false });
       }),
-      until('the key is in demand', () => room.visits > 4)
-        .then(() => b.withLock(key, room.visit, { fair: false }))
+      until('the key is in demand', () => meter.visits > 4)
+        .then(() => b.withLock(key, meter.visit, { fair: false }))
         .finally(() => (served = true)),
     ]);
-    assert.equal(room.peak, 1);
+    assert.equal(meter.peak, 1);
   },
 };

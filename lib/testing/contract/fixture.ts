@@ -8,7 +8,7 @@ import { PATIENCE } from './timing.js';
 export type StoreFactory = () => LockStore | Promise<LockStore>;
 
 /** The connections that all cases share, so that a run needs few of them. */
-export class Stage {
+export class Fixture {
   can!: StoreCapabilities;
   clients!: readonly [LockService, LockService, LockService];
   probes!: readonly [Probe, Probe];

@@ -8,10 +8,10 @@ import type {
   LockService,
 } from '../../index.js';
 import type { StoreCapabilities } from '../../contract/store.js';
-import type { Stage } from './stage.js';
+import type { Fixture } from './fixture.js';
 import { sleep, until } from './timing.js';
 
-export type Case = (scene: Scene) => Promise<void>;
+export type Case = (context: CaseContext) => Promise<void>;
 export type Cases = Record<string, Case>;
 
 export interface Waiter {
@@ -24,7 +24,7 @@ export const LOST = { code: 'LOCK_LOST' };
 export const MISUSE = { code: 'LOCK_USAGE' };
 
 /** What one case works with. Its methods are bound, so that a case can destructure them. */
-export class Scene {
+export class CaseContext {
   /** No other case uses a key that starts with this. */
   readonly key = `contract:${randomBytes(6).toString('hex')}`;
   readonly can: StoreCapabilities;
@@ -35,25 +35,25 @@ export class Scene {
   private readonly taken: Promise<LockHandle>[] = [];
 
   private constructor(
-    readonly stage: Stage,
+    readonly fixture: Fixture,
     /** A lease short enough to wait for. */
     readonly ttl: number,
   ) {
-    this.can = stage.can;
-    [this.a, this.b, this.c] = stage.clients;
+    this.can = fixture.can;
+    [this.a, this.b, this.c] = fixture.clients;
   }
 
-  static async play(stage: Stage, ttl: number, body: Case): Promise<void> {
-    const scene = new Scene(stage, ttl);
+  static async run(fixture: Fixture, ttl: number, body: Case): Promise<void> {
+    const context = new CaseContext(fixture, ttl);
     try {
-      await body(scene);
+      await body(context);
     } finally {
-      await Promise.allSettled(scene.taken.map(async (lock) => (await lock).release()));
+      await Promise.allSettled(context.taken.map(async (lock) => (await lock).release()));
     }
   }
 
   /** The clients in rotation. */
-  readonly client = (index: number): LockService => this.stage.clients[index % 3] as LockService;
+  readonly client = (index: number): LockService => this.fixture.clients[index % 3] as LockService;
 
   /** Takes a lock until the case ends, at the latest. */
   readonly hold = (client: LockService, key: LockKey, options?: AcquireOptions) => {
