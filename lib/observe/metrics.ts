@@ -2,7 +2,8 @@ import { register } from 'prom-client';
 import type { Registry, RegistryContentType } from 'prom-client';
 import type { LockEngine } from '../engine/engine.js';
 import { checkOptionNames, invalid, wholeNumber } from '../core/validation.js';
-import { expose } from './exposition.js';
+import { createMetrics } from './exposition.js';
+import type { Figures, LockMetric } from './exposition.js';
 import { LockSeries, StoreSeries } from './series.js';
 
 export interface MetricsOptions {
@@ -16,13 +17,14 @@ export interface MetricsOptions {
 
 const BUCKETS = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300];
 
-/** A metric can be registered only once, so the apps of a process share these. */
-const byRegistry = new WeakMap<object, LockMetrics>();
+/** A name can be registered only once, so an app shares the lock metrics that its registry has. */
+const owners = new WeakMap<object, LockMetrics>();
 
 /** The lock metrics of one registry. */
-export class LockMetrics {
+export class LockMetrics implements Figures {
   readonly locks = new Map<string, LockSeries>();
   readonly stores = new Map<string, StoreSeries>();
+  private readonly exposed: LockMetric[];
   private engines: WeakRef<LockEngine>[] = [];
 
   static of(options: MetricsOptions): LockMetrics {
@@ -32,20 +34,22 @@ export class LockMetrics {
     if (!Array.isArray(buckets) || !buckets.every((bound, i) => bound > (buckets[i - 1] ?? -1))) {
       throw invalid('metrics.buckets', 'an array of rising numbers', buckets);
     }
-    let metrics = byRegistry.get(registry);
-    // Tests clear the registry between apps.
-    if (!metrics || !registry.getSingleMetric('lock_wait_duration_seconds')) {
-      metrics = new LockMetrics(buckets, maxLabels);
-      expose(metrics, registry as Registry);
-      byRegistry.set(registry, metrics);
+    const registered = new Set<object>(registry.getMetricsAsArray());
+    const shared = [...registered].map((metric) => owners.get(metric)).find(Boolean);
+    const metrics = shared ?? new LockMetrics([...buckets], maxLabels);
+    for (const metric of metrics.exposed) {
+      if (!registered.has(metric)) registry.registerMetric(metric);
     }
     return metrics;
   }
 
   private constructor(
-    private readonly buckets: readonly number[],
+    readonly buckets: readonly number[],
     private readonly maxLabels: number,
-  ) {}
+  ) {
+    this.exposed = createMetrics(this);
+    for (const metric of this.exposed) owners.set(metric, this);
+  }
 
   lock(label: string): LockSeries {
     return this.locks.get(label) ?? this.addLock(label);
@@ -72,16 +76,6 @@ export class LockMetrics {
       }
     }
     return ages;
-  }
-
-  /** For `registry.resetMetrics()`. The gauges stay, since what they count is still there. */
-  resetCounts(): void {
-    for (const [label, { held, waiting }] of this.locks) {
-      this.locks.set(label, Object.assign(new LockSeries(this.buckets), { held, waiting }));
-    }
-    for (const [name, { openCircuits }] of this.stores) {
-      this.stores.set(name, Object.assign(new StoreSeries(), { openCircuits }));
-    }
   }
 
   private addLock(label: string): LockSeries {

@@ -1,7 +1,7 @@
 import type { FailureReason } from '../engine/events.js';
 
-// The figures behind the metrics. They are plain numbers, which only a scrape turns into samples:
-// prom-client's own `observe` and `inc` hash their labels on every call.
+// What has happened since the metrics were last read. Locks only add to these plain numbers,
+// because prom-client's `observe` and `inc` hash their labels on every call.
 
 export class Distribution {
   /** One count for each bound, and one for what lies beyond the last. */
@@ -18,6 +18,15 @@ export class Distribution {
     while (bucket < this.bounds.length && seconds > this.bounds[bucket]!) bucket++;
     this.counts[bucket]!++;
     this.sum += seconds;
+  }
+
+  get isEmpty(): boolean {
+    return this.counts.every((count) => count === 0);
+  }
+
+  clear(): void {
+    this.counts.fill(0);
+    this.sum = 0;
   }
 }
 
@@ -54,8 +63,4 @@ export class StoreSeries {
   degraded = 0;
   /** Apps that share a registry each have a breaker. */
   openCircuits = 0;
-
-  get circuitOpen(): number {
-    return Math.sign(this.openCircuits);
-  }
 }
