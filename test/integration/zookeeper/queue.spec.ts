@@ -64,6 +64,26 @@ describe('a burst on one held key', () => {
   });
 });
 
+it('keeps exclusion and token order in a long queue whose connections are cut', async () => {
+  const [sides, key] = [await times(2, () => zk.proxied(SESSION)), unique('cut')];
+  const tokens: number[] = [];
+  let inside = 0;
+  const work = async ({ token }: { token: number }) => {
+    expect(++inside).toBe(1);
+    const count = tokens.push(token);
+    if (count % 20 === 0) setTimeout(() => sides[(count / 20) % 2]!.proxy.cut(), count % 3);
+    await new Promise(setImmediate);
+    inside--;
+  };
+  await times(200, async (caller) => {
+    for (let round = 0; round < 2; round++)
+      await sides[caller % 2]!.locks.withLock(key, work, LONG);
+  });
+  expect(tokens).toEqual([...new Set(tokens)].sort((a, b) => a - b));
+  expect(tokens).toHaveLength(400);
+  expect(await sides[0]!.locks.inspect(key)).toEqual({ holders: [], waiters: [] });
+});
+
 describe.each<LockOptions>([{}, { permits: 3 }])('the cost of a grant with %j', (options) => {
   /** Callers in three processes, each of which comes back as soon as it has been served. */
   async function bytesPerGrant(waiters: number): Promise<number> {
