@@ -22,12 +22,11 @@ async function metered(traffic: { bytes: number }, moduleOptions = {}) {
 describe('a burst on one held key', () => {
   it('queues 5,000 callers in order and at linear cost, and holds up no other key', async () => {
     const [traffic, other, key] = [{ bytes: 0 }, zk.service(), unique('burst')];
-    const locks = await metered(traffic, { storeTimeout: '5s' });
+    const [client, locks] = [await zk.client(), await metered(traffic, { storeTimeout: '5s' })];
     const holder = await other.acquire(key);
     const served: number[] = [];
     const calls = times(5000, (index) => locks.withLock(key, () => served.push(index), LONG));
     await locks.withLock(unique('other'), () => {});
-    const client = await zk.client();
     const nodes = async () => (await client.stat(`/locks/${key}`)).numChildren;
     expect(await nodes()).toBeLessThan(2500);
 

@@ -129,6 +129,19 @@ it('keeps a lock whose ttl is longer than the session timeout, with or without r
   }
 });
 
+it.each(['refuse', 'freeze'] as const)(
+  'tells every waiter of an outage (%s), not that the key is busy',
+  async (fault) => {
+    const { proxy, locks } = await zk.proxied({}, { storeTimeout: 1000 });
+    const [other, key] = [zk.service(), unique('outage')];
+    await other.acquire(key);
+    const errors = times(5, () => locks.acquire(key, { wait: 2000 }).catch((error) => error));
+    await hasWaiters(other, key, 5);
+    proxy[fault]();
+    expect((await errors).map(({ code }) => code)).toEqual(Array(5).fill('LOCK_STORE'));
+  },
+);
+
 describe('a stall of this process', () => {
   it('is not blamed on a server to which it is still connecting', async () => {
     const connection = zk.connection({ sessionTimeout: 6000 }, { timeout: 1500 });
