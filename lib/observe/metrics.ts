@@ -66,10 +66,10 @@ export class LockMetrics implements Figures {
 
   /** The age of each series' oldest hold, in milliseconds. */
   oldestHolds(): Map<LockSeries, number> {
-    const now = performance.now();
     const ages = new Map<LockSeries, number>();
-    for (const engine of this.engines) {
-      for (const { call, acquiredAt } of engine.deref()?.holders() ?? []) {
+    for (const engine of this.engines.flatMap((weak) => weak.deref() ?? [])) {
+      const now = engine.clock.now();
+      for (const { call, acquiredAt } of engine.holders()) {
         if (acquiredAt === undefined) continue;
         const series = this.lock(call.label);
         ages.set(series, Math.max(ages.get(series) ?? 0, now - acquiredAt));
