@@ -2,14 +2,13 @@ import { Cluster } from 'ioredis';
 import { LockUsageError } from 'nestjs-distributed-lock';
 import { redisStore } from 'nestjs-distributed-lock/redis';
 import { redacted } from '../../lib/stores/redis-client/errors.js';
-import { leastUptime } from '../../lib/stores/redis-client/server-info.js';
 import { readUrl } from '../../lib/stores/redis-client/url.js';
 
 it.each([
   ['localhost:7000', { host: 'localhost', port: 7000 }],
   ['/run/redis.sock', { path: '/run/redis.sock' }],
   ['REDIS://[::1]:7000/2?family=6', { host: '::1', port: 7000, db: 2, family: 6 }],
-  ['rediss://app:a+b%2F=@host', { username: 'app', password: 'a+b/=', tls: true }],
+  ['rediss://app:a+b%2F=@host', { username: 'app', password: 'a+b/=', tls: {} }],
   ['redis://host?password=123&db=4&keyPrefix=7', { password: '123', db: 4, keyPrefix: '7' }],
   [
     'redis+sentinel://:a+b@one,two:7000/main/3?sentinelPassword=x',
@@ -23,7 +22,7 @@ it.each([
   ],
   ['redis+cluster://app:pw@one,two?tls=true', { redisOptions: { username: 'app', tls: {} } }],
 ])('reads %s, and opens nothing', (url, options) => {
-  const { template } = readUrl(url, []);
+  const { template } = readUrl(url, { owner: 'redisStore', options: [] });
   expect(template.options).toMatchObject(options);
   expect(template.status).toBe('wait');
 });
@@ -61,10 +60,4 @@ it.each<[any, any, string]>([
 it('keeps keys out of errors', () => {
   const denial = new Error("NOPERM No permissions to access the 'lock:it's me' key");
   expect(redacted(denial).message).toBe('NOPERM No permissions to access the key');
-});
-
-it('never takes a server for older than it may be', () => {
-  const at = (uptime: number) =>
-    leastUptime({ uptime_in_seconds: `${uptime}`, server_time_usec: '1700000000250000' });
-  expect([at(0), at(1), at(3)]).toEqual([0, 250, 2250]);
 });

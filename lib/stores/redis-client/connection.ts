@@ -1,103 +1,67 @@
-import { Command, Redis } from 'ioredis';
-import { isLasting, isScriptMissing } from './errors.js';
+import { Command } from 'ioredis';
+import type { Redis, RedisOptions } from 'ioredis';
+import { closedEarly, createClient, fetchCredentials, idleTimeoutFor, onError } from './dial.js';
+import { isLasting, isScriptMissing, redacted } from './errors.js';
 import type { Script } from './script.js';
+import type { ServerSetup } from './setup.js';
+import { TICK, TICKS_PER_PROBE } from './ticker.js';
+import type { Ticker } from './ticker.js';
 
-/** What a connection's owner does with it. A rejection drops the connection, and a new one is opened. */
+/** What a connection's owner does with it. A rejection drops the socket, and a new one is opened. */
 export interface ConnectionHooks {
-  /** Runs on each new connection, before it counts as ready. */
+  /** Runs on each new socket, before it counts as ready. */
   handshake(): Promise<void>;
-  /** Runs twice a second. Its traffic also exposes a connection that died in silence. */
+  /** Runs twice a second while the store is in use. It also exposes a socket that died silently. */
   probe(): Promise<void>;
   changed(): void;
 }
 
-const TICK = 100;
-const TICKS_PER_PROBE = 5;
+/** The least time between two calls for credentials on behalf of one open socket. */
+const CREDENTIALS_PAUSE = 250;
 
-/** How many ms of silence end a connection. Half the timeout leaves time to send again. */
-export const idleTimeoutFor = (timeout: number): number => Math.max(500, timeout / 2);
-
-/** ioredis must neither queue, resend nor reconnect: we have to know which socket a command took. */
-export const bareSettings = (idleTimeout: number) =>
-  ({
-    lazyConnect: true,
-    enableOfflineQueue: false,
-    enableReadyCheck: false,
-    enableAutoPipelining: false,
-    autoResendUnfulfilledCommands: false,
-    autoResubscribe: false,
-    retryStrategy: () => null,
-    reconnectOnError: null,
-    commandTimeout: undefined,
-    socketTimeout: undefined,
-    connectTimeout: 2 * idleTimeout,
-    disconnectTimeout: 0,
-    noDelay: true,
-    keyPrefix: '',
-    stringNumbers: false,
-    showFriendlyErrorStack: false,
-    disableClientInfo: true,
-    readOnly: false,
-    role: 'master',
-    failoverDetector: true,
-    sentinelRetryStrategy: () => null,
-    sentinelReconnectStrategy: () => 1000,
-    sentinelCommandTimeout: idleTimeout / 2,
-    // Only ioredis 6 knows these.
-    protocol: 2,
-    replyMapping: 'legacy',
-    maintNotifications: 'disabled',
-  }) as const;
-
-const ignore = () => undefined;
-
-/** ioredis hears only a socket's first error. A TLS socket can have two, which would end the process. */
-export function onError(client: Redis, listener: (error: Error) => void = ignore): void {
-  client.on('error', (error) => {
-    client.stream?.off('error', ignore).on('error', ignore);
-    listener(error);
-  });
-}
-
-/** Keeps one connection open, and replaces it promptly when it breaks or falls silent. */
+/** Keeps one socket open, and replaces it promptly when it breaks or falls silent. */
 export class Connection {
   readonly client: Redis;
   state: 'opening' | 'ready' | 'down' | 'closed' = 'down';
-  /** Why the last connection ended. */
+  /** Why the last socket ended. */
   fault?: unknown;
+  /** Changes whenever a socket opens or ends, so that late results of an old one can be ignored. */
+  generation = 0;
 
   private readonly scripts = new Set<Script>();
-  private readonly timer = setInterval(() => this.tick(), TICK);
-  /** Tells the outcome of an old connection's work from that of the current one. */
-  private life = 0;
+  private readonly warnings = new Set<string>();
   private probing = false;
   private bytesRead = 0;
   // Time is counted in ticks, so that a blocked event loop is not taken for a silent server.
-  private ticks = 0;
   private silentTicks = 0;
-  private reopenAt = 0;
+  private ticksToReopen = 0;
+  /** On the wall clock, as the expiry of credentials is. */
+  private reauthenticateAt = Infinity;
 
   constructor(
-    template: Redis,
-    private readonly idleTimeout: number,
+    options: RedisOptions,
+    private readonly setup: ServerSetup,
+    private readonly ticker: Ticker,
     private readonly hooks: ConnectionHooks,
   ) {
-    this.client = new Redis({ ...template.options, ...bareSettings(idleTimeout) });
+    this.client = createClient(options, setup.timeout, true);
     onError(this.client, (error) => this.drop(error));
     this.client.on('end', () => {
       if (this.client.status !== 'end') return;
-      this.drop(new Error('Redis closed the connection'));
+      const isOpening = this.state === 'opening';
+      this.drop(isOpening ? closedEarly(this.client) : new Error('Redis closed the connection'));
       this.reopenIfDue();
     });
+    ticker.listeners.add(this.tick);
     void this.open();
   }
 
-  /** Sends the script's text only when this connection has not sent it yet. */
+  /** Sends the script's text only when this socket has not sent it yet. */
   run(script: Script, keys: string[], args: string[]): Promise<unknown> {
     const known = this.scripts.has(script);
     if (!known) this.scripts.add(script);
     const command = new Command(known ? 'evalsha' : 'eval', [], { replyEncoding: 'utf8' });
-    // Given to the constructor, they would be flattened, at a tenth of the store's whole cost.
+    // The constructor would flatten them, which is a tenth of the store's whole cost.
     command.args = [known ? script.sha : script.source, `${keys.length}`].concat(keys, args);
     return this.client.sendCommand(command) as Promise<unknown>;
   }
@@ -107,38 +71,46 @@ export class Connection {
     if (isScriptMissing(error)) this.scripts.clear();
   }
 
+  warnOnce(message: string): void {
+    if (!this.warnings.has(message)) this.setup.listener.warn(message);
+    this.warnings.add(message);
+  }
+
   drop(fault: unknown): void {
     if (this.state === 'down' || this.state === 'closed') return;
-    const pause = isLasting(fault) ? TICKS_PER_PROBE : 1;
-    this.reopenAt = this.ticks + (this.state === 'ready' ? 0 : pause);
+    this.ticksToReopen = this.state === 'ready' ? 0 : isLasting(fault) ? TICKS_PER_PROBE : 1;
     this.state = 'down';
     this.fault = fault;
-    this.life++;
+    this.generation++;
     this.hangUp();
     this.hooks.changed();
   }
 
   close(): void {
     this.state = 'closed';
-    this.life++;
-    clearInterval(this.timer);
+    this.generation++;
+    this.ticker.listeners.delete(this.tick);
     this.client.disconnect();
     // Should it still connect, ioredis 5 would subscribe to the sentinels and never let go.
     if (this.client.stream?.connecting) this.client.stream.destroy();
   }
 
   private async open(): Promise<void> {
-    const life = ++this.life;
+    const generation = ++this.generation;
     this.state = 'opening';
     this.silentTicks = 0;
     this.scripts.clear();
     try {
+      const credentials = await fetchCredentials(this.setup);
+      if (generation !== this.generation) return;
+      Object.assign(this.client.options, credentials?.login);
+      this.scheduleReauthentication(credentials?.expiresAt);
       await this.client.connect();
       await this.hooks.handshake();
     } catch (error) {
-      if (life === this.life) this.drop(error);
+      if (generation === this.generation) this.drop(error);
     }
-    if (life !== this.life) return;
+    if (generation !== this.generation) return;
     this.state = 'ready';
     this.fault = undefined;
     this.hooks.changed();
@@ -150,41 +122,73 @@ export class Connection {
   }
 
   private reopenIfDue(): void {
-    const isOver = this.state === 'down' && this.client.status === 'end';
-    if (isOver && this.ticks >= this.reopenAt) void this.open();
+    const isOver = this.client.status === 'end' || this.client.status === 'wait';
+    if (this.state === 'down' && isOver && this.ticksToReopen <= 0) void this.open();
   }
 
-  private tick(): void {
-    this.ticks++;
+  private readonly tick = (isProbeDue: boolean): void => {
     if (this.state === 'down') {
+      this.ticksToReopen--;
       // A lookup through Sentinel can still make a socket after it was given up on.
       this.hangUp();
       return this.reopenIfDue();
     }
     this.watchForSilence();
-    if (this.state === 'ready' && this.ticks % TICKS_PER_PROBE === 0) void this.probe();
-  }
+    if (this.state !== 'ready') return;
+    if (isProbeDue) void this.probe();
+    if (Date.now() >= this.reauthenticateAt) void this.reauthenticate();
+  };
 
   private watchForSilence(): void {
     const { status, stream, commandQueue } = this.client;
+    // It waits for credentials, which have a deadline of their own.
+    if (status === 'wait' || status === 'end') return;
     const connecting = status === 'connecting';
     const bytesRead = connecting ? 0 : stream.bytesRead;
     const isSilent = bytesRead === this.bytesRead && (connecting || commandQueue.length > 0);
     this.bytesRead = bytesRead;
     this.silentTicks = isSilent ? this.silentTicks + 1 : 0;
-    const limit = connecting ? 4 * this.idleTimeout : this.idleTimeout;
+    const limit = (connecting ? 4 : 1) * idleTimeoutFor(this.setup.timeout);
     if (this.silentTicks * TICK >= limit) this.drop(new Error(`Redis was silent for ${limit} ms`));
   }
 
   private async probe(): Promise<void> {
     if (this.probing) return;
-    const { life } = this;
+    const { generation } = this;
     this.probing = true;
     try {
       await this.hooks.probe();
     } catch (error) {
-      if (life === this.life) this.drop(error);
+      if (generation === this.generation) this.drop(error);
     }
     this.probing = false;
+  }
+
+  /** Halfway to the expiry, which leaves time for more tries. */
+  private scheduleReauthentication(expiresAt = Infinity): void {
+    const now = Date.now();
+    this.reauthenticateAt = now + Math.max(CREDENTIALS_PAUSE, Math.abs(expiresAt - now) / 2);
+  }
+
+  private async reauthenticate(): Promise<void> {
+    const { generation, client } = this;
+    this.reauthenticateAt = Infinity;
+    try {
+      const { login, expiresAt } = (await fetchCredentials(this.setup))!;
+      if (generation !== this.generation) return;
+      const { username, password } = login;
+      if (username !== client.options.username || password !== client.options.password) {
+        // In RESP2 a subscriber cannot send AUTH.
+        if (client.condition?.subscriber) return this.drop(new Error('New credentials'));
+        await (username ? client.auth(username, password) : client.auth(password));
+        Object.assign(client.options, login);
+      }
+      this.scheduleReauthentication(expiresAt);
+    } catch (error) {
+      if (generation !== this.generation) return;
+      // The old credentials still hold, so the socket stays.
+      this.warnOnce(`Could not renew the Redis credentials: ${redacted(error).message}`);
+      this.reauthenticateAt = Date.now() + 4 * CREDENTIALS_PAUSE;
+    }
   }
 }

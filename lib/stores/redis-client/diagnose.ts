@@ -1,67 +1,87 @@
-import type { Redis } from 'ioredis';
+import type { Redis, RedisOptions } from 'ioredis';
 import type { Finding } from '../../contract/store.js';
-import { bareSettings, idleTimeoutFor, onError } from './connection.js';
-import { isDenied, redacted } from './errors.js';
-import { countReplicas, deniedCommands, parseInfo } from './server-info.js';
+import { addressOf, closedEarly, createClient, fetchCredentials, onError } from './dial.js';
+import { ifAvailable, redacted } from './errors.js';
+import { deniedCommands, describeDenial } from './handshake.js';
+import { LIMITATIONS } from './limitations.js';
+import { isSilent, isSyncing } from './replication/census.js';
+import { COUNTING_WAIT } from './replication/replicas.js';
+import { listReplicas, readInfo } from './server-info.js';
 import type { Info } from './server-info.js';
-import type { ClientSetup } from './setup.js';
+import type { ClientSetup, ServerSetup } from './setup.js';
 import { isCluster } from './target.js';
 import type { Template } from './target.js';
-import { discoveryClient } from './topology/cluster-topology.js';
+import { discoverCluster } from './topology/discovery.js';
 
-/** One primary, for as long as `doctor` examines it. */
+/** One server, for as long as `doctor` examines it. */
 export interface ExaminedServer {
   readonly client: Redis;
-  /** Unset where INFO is refused. */
+  /** Unset where INFO is denied or renamed. */
   readonly info: Info | undefined;
+  /** The scripts' commands that are refused. */
+  readonly denied: string[];
   /** Runs `work` on a new connection, for a fix that is applied later. */
   readonly reconnect: <T>(work: (client: Redis) => Promise<T>) => Promise<T>;
 }
 
-/** Uses connections of its own, since the store's refuse to open where the set-up is wrong. */
+export const ok = (message: string): Finding => ({ severity: 'ok', message });
+
+export const problem = (
+  severity: 'warning' | 'error',
+  message: string,
+  remedy: string,
+): Finding => ({ severity, message, remedy });
+
+export const labelled = (label: string, findings: Finding[]): Finding[] =>
+  findings.map((finding) => ({ ...finding, message: `${label}: ${finding.message}` }));
+
+/** Examines each primary that serves a shard. */
 export async function examineServers(
   template: Template,
   setup: ClientSetup,
   examine: (server: ExaminedServer) => Promise<Finding[]>,
 ): Promise<Finding[]> {
-  const examineOne = (node: Redis) => {
-    const reconnect = <T>(work: (client: Redis) => Promise<T>) => withClient(node, setup, work);
-    return reconnect(async (client) =>
-      examine({ client, info: await unlessDenied(client.info().then(parseInfo)), reconnect }),
-    );
-  };
-  if (!isCluster(template)) return examineOne(template);
-  const discovery = discoveryClient(template, [], setup.timeout);
-  await discovery.connect();
-  const primaries = discovery.nodes('master');
-  discovery.disconnect();
-  const reports = primaries.map(async (node) => {
-    const label = `${node.options.host}:${node.options.port}`;
-    const findings = await examineOne(node);
-    return findings.map((finding) => ({ ...finding, message: `${label}: ${finding.message}` }));
+  const { shardKeys } = setup;
+  if (!isCluster(template)) return examineServer(template.options, shardKeys[0]!, setup, examine);
+  const map = await discoverCluster(template, [], setup).catch((error: unknown) => {
+    throw redacted(error);
+  });
+  const reports = map.primaries.map(async (node) => {
+    const key = shardKeys.find((shardKey) => map.primaryOf(shardKey) === node);
+    return key ? labelled(addressOf(node), await examineServer(node, key, setup, examine)) : [];
   });
   return (await Promise.all(reports)).flat();
 }
 
-/** The findings on rights, replicas and restarts. */
-export async function clientFindings({ client, info }: ExaminedServer, setup: ClientSetup) {
-  const scan = await unlessDenied(client.scan(0, 'COUNT', 1));
-  return [
-    await rights(client, setup, { info, scan }),
-    ...(info ? [replication(info, setup), persistence(info, setup)] : []),
-  ];
+/** Uses a connection of its own, since the store's refuse to open where the set-up is wrong. */
+export function examineServer(
+  node: RedisOptions,
+  key: string,
+  setup: ServerSetup,
+  examine: (server: ExaminedServer) => Promise<Finding[]>,
+): Promise<Finding[]> {
+  const reconnect = <T>(work: (client: Redis) => Promise<T>) => withClient(node, setup, work);
+  return reconnect(async (client) => {
+    const commands = [...setup.scriptCommands, 'evalsha 0 1 ?'];
+    const denied = await deniedCommands(client, `${key}~run`, commands);
+    const info = await readInfo(client).catch((error: unknown) => {
+      throw client.status === 'end' ? closedEarly(client) : error;
+    });
+    return examine({ client, info, denied, reconnect });
+  });
 }
 
 async function withClient<T>(
-  server: Redis,
-  setup: ClientSetup,
+  node: RedisOptions,
+  setup: ServerSetup,
   work: (client: Redis) => Promise<T>,
-) {
-  const settings = { ...bareSettings(idleTimeoutFor(setup.timeout)), failoverDetector: false };
-  const client = server.duplicate({ ...settings, commandTimeout: setup.timeout });
+): Promise<T> {
+  const client = createClient(node, setup.timeout);
+  client.options.commandTimeout = setup.timeout;
   let cause: unknown;
   onError(client, (error) => (cause ??= error));
   try {
+    Object.assign(client.options, (await fetchCredentials(setup))?.login);
     await client.connect();
     return await work(client);
   } catch (error) {
@@ -71,75 +91,93 @@ async function withClient<T>(
   }
 }
 
-export async function unlessDenied<T>(reply: Promise<T>): Promise<T | undefined> {
-  try {
-    return await reply;
-  } catch (error) {
-    if (isDenied(error)) return undefined;
-    throw error;
-  }
-}
-
-export const ok = (message: string): Finding => ({ severity: 'ok', message });
-
-async function rights(
-  client: Redis,
-  { prefix, shardKeys, channel, scriptCommands }: ClientSetup,
-  tried: object,
-): Promise<Finding> {
-  const name = `${shardKeys[0]}~rights`;
-  const answers = await unlessDenied(
-    Promise.all([
-      deniedCommands(client, name, scriptCommands),
-      deniedCommands(client, name, ['evalsha 0 1 ?', 'wait 0 0']),
-      deniedCommands(client, channel, ['publish ? 0', 'subscribe ?']),
-    ]),
-  );
-  const failed = Object.entries(tried).flatMap(([command, result]) => (result ? [] : [command]));
-  const denied = [...(answers?.flat() ?? ['eval']), ...failed];
-  if (denied.length === 0) return ok('The user has every right that locks need');
-  const optional = ['publish', 'subscribe', 'scan'];
-  const grants = denied.map((command) => `+${command}`).join(' ');
-  return {
-    severity: denied.every((command) => optional.includes(command)) ? 'warning' : 'error',
-    message: `The user may not run ${denied.join(', ')} under the lock prefix`,
-    remedy: `ACL SETUSER <user> ~${prefix}* &${prefix}* ${grants}`,
-  };
-}
-
-function replication(info: Info, { replicas }: ClientSetup): Finding {
-  const present = countReplicas(info);
-  const connected = Number(info.connected_slaves);
-  if (info.role !== 'master') {
+/** The findings on rights and restarts, which hold for any server. */
+export function serverFindings(server: ExaminedServer, setup: ServerSetup) {
+  const { info, denied } = server;
+  const grant = (commands: string[]) =>
+    `ACL SETUSER <user> ~${setup.prefix}* ${commands.map((name) => `+${name}`).join(' ')}`;
+  const findings: Finding[] = [
+    denied.length > 0
+      ? problem('error', describeDenial(denied), grant(denied))
+      : ok("The user may run every command of the store's scripts"),
+  ];
+  if (!info?.run_id) findings.push(LIMITATIONS.noRunId);
+  if (info?.role === 'slave') {
     const remedy = 'Connect to the primary, or through Sentinel';
-    return { severity: 'error', message: 'This server is a read-only replica', remedy };
+    findings.push(problem('error', 'This server is a read-only replica', remedy));
   }
-  if (present < (replicas ?? 0)) {
-    const message = `Grants need ${replicas} replicas, but the primary has ${present} in sync`;
-    return { severity: 'error', message, remedy: 'Restore the replicas, or lower "replicas"' };
-  }
-  if (present < connected) {
-    const message = `Only ${present} of ${connected} replicas are in sync`;
-    return { severity: 'warning', message, remedy: 'Check the replicas and their network' };
-  }
-  if (present > (replicas ?? present)) {
-    const message = `Grants wait for ${replicas} of ${present} replicas, so a failover can lose them`;
-    return { severity: 'warning', message, remedy: 'Leave the "replicas" option out' };
-  }
-  return ok(present > 0 ? `Grants wait for all replicas (${present})` : 'There are no replicas');
+  return [...findings, persistence(info ?? {}, setup)];
 }
 
-function persistence(info: Info, { restartGrace }: ClientSetup): Finding {
-  if (info.rdb_last_bgsave_status === 'err' || info.aof_last_write_status === 'err') {
-    const message = 'The last write to disk failed, so Redis may refuse writes';
-    return { severity: 'error', message, remedy: "Check the server's disk and log" };
-  }
-  const kept = info.aof_enabled === '1' ? 'is on' : 'is off, so a restart forgets recent locks';
-  const message = `The append-only file ${kept}`;
-  if (restartGrace > 0) return ok(`${message}; holders have ${restartGrace} ms to reclaim theirs`);
+/** Those, and the findings on notifications and replicas. */
+export async function clientFindings(server: ExaminedServer, setup: ClientSetup) {
+  return [
+    ...serverFindings(server, setup),
+    await notifications(server, setup),
+    ...(server.info?.role === 'slave' ? [] : await replication(server, setup)),
+  ];
+}
+
+async function notifications(server: ExaminedServer, setup: ClientSetup): Promise<Finding> {
+  // Nobody else listens here, so the trial disturbs no session.
+  const channel = `${setup.channel}:doctor`;
+  const replies = {
+    publish: await ifAvailable(server.client.publish(channel, '')),
+    subscribe: await server.reconnect((client) => ifAvailable(client.subscribe(channel))),
+  };
+  const refused = Object.entries(replies).flatMap(([name, reply]) =>
+    reply === undefined ? name : [],
+  );
+  if (refused.length === 0) return ok('Waiters are notified of releases');
   return {
     severity: 'warning',
-    message: `${message}; holders get no time to reclaim theirs`,
-    remedy: 'Leave the "restartGrace" option out',
+    message: `Redis refuses ${refused.join(' and ').toUpperCase()}, so waiters have to poll`,
+    remedy: `ACL SETUSER <user> &${setup.prefix}* +publish +subscribe, and do not rename them`,
   };
+}
+
+async function replication({ client, info }: ExaminedServer, { replicas: pinned }: ClientSetup) {
+  const listed = listReplicas(info ?? {});
+  if (listed?.length === 0 && !pinned) return [ok('There are no replicas')];
+  const answering = await ifAvailable(listed ? client.wait(0, 1) : client.wait(...COUNTING_WAIT));
+  const hidden = listed || pinned !== undefined ? [] : [LIMITATIONS.hiddenReplicas];
+  if (answering === undefined) {
+    if (!pinned) return [LIMITATIONS.noWait];
+    const message = 'Redis refuses WAIT, which the "replicas" option needs';
+    return [problem('error', message, 'Allow WAIT (+wait), or leave the option out')];
+  }
+  // An offset of 0 is up to date if nothing has been written.
+  const isEmpty = info?.master_repl_offset === '0';
+  const inSync =
+    listed?.filter((one) => (isEmpty ? one.isOnline : !isSyncing(one)) && !isSilent(one)).length ??
+    answering;
+  return [...hidden, replicaCount(inSync, listed?.length ?? inSync, pinned)];
+}
+
+function replicaCount(inSync: number, connected: number, pinned: number | undefined): Finding {
+  if (inSync < (pinned ?? 0)) {
+    const message = `Grants need ${pinned} replicas, but the primary has ${inSync} in sync`;
+    return problem('error', message, 'Restore the replicas, or lower "replicas"');
+  }
+  if (inSync < connected) {
+    const message = `Only ${inSync} of ${connected} replicas are in sync; after a failover to another, holders have restartGrace to reclaim their locks`;
+    return problem('warning', message, 'Check the replicas and their network');
+  }
+  if (inSync > (pinned ?? inSync)) {
+    const message = `Grants wait for ${pinned} of ${inSync} replicas, so a failover can lose them`;
+    return problem('warning', message, 'Leave the "replicas" option out');
+  }
+  return ok(inSync > 0 ? `Grants wait for all replicas (${inSync})` : 'No replica acknowledges');
+}
+
+function persistence(info: Info, { restartGrace }: ServerSetup): Finding {
+  if (info.rdb_last_bgsave_status === 'err' || info.aof_last_write_status === 'err') {
+    const message = 'The last write to disk failed, so Redis may refuse writes';
+    return problem('error', message, "Check the server's disk and log");
+  }
+  const risk =
+    info.aof_enabled === '1' ? 'The append-only file is on' : 'A restart may forget locks';
+  if (restartGrace > 0) return ok(`${risk}; holders have ${restartGrace} ms to reclaim theirs`);
+  const message = `${risk}; holders get no time to reclaim theirs`;
+  return problem('warning', message, 'Leave the "restartGrace" option out');
 }

@@ -1,9 +1,12 @@
-/** A fault of set-up, which no amount of retrying mends. */
+/** A mistake in the set-up, so requests fail at once instead of waiting for a retry. */
 export class SetupError extends Error {}
 
 const hasCode = (codes: RegExp) => (error: unknown) => codes.test((error as Error).message);
 
-export const isDenied = hasCode(/^NOPERM /);
+/** The user may not run the command, or the server has renamed it or does not offer it. */
+const isUnavailable = hasCode(
+  /^NOPERM |unknown (sub)?command|unsupported|not (supported|allowed|available|implemented)|disabled/i,
+);
 export const isScriptMissing = hasCode(/^NOSCRIPT /);
 export const isDemoted = hasCode(/(^|-)(READONLY|UNBLOCKED|MASTERDOWN|ERR WAIT cannot) /);
 
@@ -19,6 +22,16 @@ export const isLasting = (error: unknown): boolean =>
 
 /** The server's own answer, as opposed to a broken connection. */
 export const isReply = (error: unknown): boolean => (error as Error).name === 'ReplyError';
+
+/** Resolves `undefined` where the server does not let this user run the command. */
+export async function ifAvailable<T>(reply: Promise<T>): Promise<T | undefined> {
+  try {
+    return await reply;
+  } catch (error) {
+    if (isReply(error) && isUnavailable(error)) return undefined;
+    throw error;
+  }
+}
 
 /** A copy that is safe to log: ioredis attaches the command's arguments, and Redis quotes keys. */
 export function redacted(error: unknown): Error {

@@ -1,15 +1,17 @@
-import type { Redis } from 'ioredis';
-import { isDenied, SetupError } from './errors.js';
-import { Connection, idleTimeoutFor } from './connection.js';
-import type { ClientSetup } from './setup.js';
+import type { RedisOptions } from 'ioredis';
+import { Connection } from './connection.js';
+import { SetupError } from './errors.js';
+import { handshake } from './handshake.js';
+import type { ServerRun } from './handshake.js';
+import { LIMITATIONS } from './limitations.js';
+import type { PrimaryVerifier } from './replication/primary-verifier.js';
 import { Replicas } from './replication/replicas.js';
-import { deniedCommands, leastUptime, parseInfo, wasPromoted } from './server-info.js';
-import type { Info } from './server-info.js';
-import type { PrimaryVerifier } from './replication/primary-verifiers.js';
+import type { ClientSetup } from './setup.js';
+import type { Ticker } from './ticker.js';
 
-/** One run of a server, as one connection found it. Times are `performance.now()`. */
+/** One run of a server, as one socket found it. */
 export interface ServerIncarnation {
-  /** Changes when the server restarts, or another takes its place. */
+  /** The same for all processes. It changes when the server restarts or another takes its place. */
   readonly id: string;
   /** Until when to hold grants back if it has no data, since it may have just lost it. */
   readonly emptyGraceEnd: number;
@@ -17,80 +19,69 @@ export interface ServerIncarnation {
   readonly staleGraceEnd: number;
 }
 
-/** The connection to a server that takes writes, with what is known of its past and its replicas. */
+/** A primary's place in its deployment. */
+export interface PrimaryRole {
+  readonly verifier: PrimaryVerifier;
+  readonly isClustered: boolean;
+  /** The first of the shard keys that it serves now. */
+  shardKey(): string;
+  changed(): void;
+}
+
+/** How often a primary that is not verified is looked up again. Its address may have moved on. */
+const REDIAL_INTERVAL = 2000;
+
+/** The connection to a server that takes writes, with what is known of its run and its replicas. */
 export class Primary {
   readonly connection: Connection;
   readonly replicas: Replicas;
-  private lastIncarnation?: ServerIncarnation;
-  /** INFO is denied, and the options make up for it. */
-  private blind = false;
+  private session?: { run: ServerRun; incarnation: ServerIncarnation; openedAt: number };
 
   constructor(
-    template: Redis,
+    options: RedisOptions,
     private readonly setup: ClientSetup,
-    verifier: PrimaryVerifier,
-    changed: () => void,
-    private readonly clustered = false,
+    private readonly ticker: Ticker,
+    private readonly role: PrimaryRole,
   ) {
-    this.connection = new Connection(template, idleTimeoutFor(setup.timeout), {
+    this.connection = new Connection(options, setup, ticker, {
       handshake: () => this.handshake(),
       probe: () => this.probe(),
-      changed,
+      changed: () => role.changed(),
     });
-    this.replicas = new Replicas(this.connection, setup.replicas, verifier);
+    this.replicas = new Replicas(this.connection, role.verifier, setup, ticker);
   }
 
-  /** A new object for each connection, and none while there is no connection. */
+  /** A new object for each socket, and none while there is no socket. */
   get incarnation(): ServerIncarnation | undefined {
-    return this.connection.state === 'ready' ? this.lastIncarnation : undefined;
+    return this.connection.state === 'ready' ? this.session?.incarnation : undefined;
+  }
+
+  close(): void {
+    this.connection.close();
+    this.role.verifier.disconnect();
   }
 
   private async handshake(): Promise<void> {
-    const { shardKeys, scriptCommands, restartGrace } = this.setup;
-    const [info, denied] = await Promise.all([
-      this.readInfo(),
-      deniedCommands(this.connection.client, `${shardKeys[0]}~rights`, scriptCommands),
-    ]);
-    if (denied.length > 0) {
-      throw new SetupError(`The Redis user may not run ${denied.join(', ')} under the lock prefix`);
-    }
-    if (info.cluster_enabled === '1' && !this.clustered) {
+    const { connection, role, setup } = this;
+    const key = () => `${role.shardKey()}~run`;
+    const run = await handshake(connection.client, key, setup.scriptCommands);
+    if (run.info?.cluster_enabled === '1' && !role.isClustered) {
       throw new SetupError('This Redis is part of a cluster; use a redis+cluster:// URL');
     }
-    const now = performance.now();
-    const server = info.run_id?.slice(0, 12) ?? 'unknown';
-    const known = this.lastIncarnation?.id === server ? this.lastIncarnation : undefined;
-    this.lastIncarnation = {
-      id: server,
-      emptyGraceEnd: now + restartGrace - (wasPromoted(info) ? 0 : leastUptime(info)),
-      staleGraceEnd: now + restartGrace,
-      ...known,
-    };
-    await this.review(info);
-  }
-
-  private async readInfo(): Promise<Info> {
-    try {
-      this.blind = false;
-      return parseInfo(await this.connection.client.info());
-    } catch (error) {
-      if (!isDenied(error)) throw error;
-      this.blind = this.setup.replicas !== undefined && this.setup.restartGrace === 0;
-      if (this.blind) return {};
-      throw new SetupError(
-        'The Redis user may not run INFO, which reveals restarts and replicas; allow it with +info',
-      );
-    }
+    if (!run.info?.run_id) connection.warnOnce(LIMITATIONS.noRunId.message);
+    const id = run.id.slice(0, 12);
+    const end = performance.now() + setup.restartGrace;
+    const known = this.session?.incarnation.id === id ? this.session.incarnation : undefined;
+    const incarnation = { id, emptyGraceEnd: end, staleGraceEnd: end, ...known };
+    this.session = { run, incarnation, openedAt: this.ticker.now() };
+    await this.replicas.start(id, run.info);
   }
 
   private async probe(): Promise<void> {
-    if (this.blind) await this.connection.client.time();
-    else await this.review(parseInfo(await this.connection.client.info('replication')));
-  }
-
-  private async review(info: Info): Promise<void> {
-    if (info.role === 'slave') throw new Error('This Redis is a read-only replica');
-    if (info.loading === '1') throw new Error('Redis is loading its data');
-    if (!this.blind) await this.replicas.review(info, this.lastIncarnation!.id);
+    const { run, openedAt } = this.session!;
+    await Promise.all([run.verify(), this.replicas.check()]);
+    if (this.replicas.isGivenUp && this.ticker.now() - openedAt > REDIAL_INTERVAL) {
+      throw new Error('The Redis primary has lost its replicas');
+    }
   }
 }

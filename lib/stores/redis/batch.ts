@@ -54,7 +54,7 @@ export class Batch implements Job<Replies> {
     ];
     const args = encode(header, this.requests, this.source);
     const replies = primary.connection.run(BATCH, [base], args) as Promise<Replies>;
-    if (primary.replicas.required === 0 || !this.requests.some(makesLease)) return replies;
+    if (!primary.replicas.mustAcknowledge || !this.requests.some(makesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
     return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {
       this.replicated = replicated;

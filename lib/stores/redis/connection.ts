@@ -26,7 +26,9 @@ export class RedisConnection implements StoreConnection {
     private readonly setup: Setup,
   ) {
     const isUnreplicated = () =>
-      setup.layout.bases.every((base) => this.client.primaryFor(base)?.replicas.required === 0);
+      setup.layout.bases.every(
+        (base) => this.client.primaryFor(base)?.replicas.mustAcknowledge === false,
+      );
     const events = {
       subscribed: () => this.announceReconnection(),
       message: (message: string) => passOn(message, setup.listener, isUnreplicated()),

@@ -1,18 +1,19 @@
 import type { Finding } from '../../contract/store.js';
-import { clientFindings, examineServers, ok, unlessDenied } from '../redis-client/diagnose.js';
+import { clientFindings, examineServers, ok } from '../redis-client/diagnose.js';
 import type { ExaminedServer } from '../redis-client/diagnose.js';
+import { ifAvailable } from '../redis-client/errors.js';
 import { scan, scanStep } from '../redis-client/scan.js';
 import type { Info } from '../redis-client/server-info.js';
 import type { RawClient, Template } from '../redis-client/target.js';
 import type { Setup } from './options.js';
 
 /** The store's own keys that never expire, also those of a store whose prefix extends ours. */
-const PERMANENT = /~(fence|replicas)$/;
+const PERMANENT = /~(fence|replicas|run)$/;
 
 export function diagnose(template: Template, setup: Setup): Promise<Finding[]> {
   return examineServers(template, setup, async (server) => {
     const { client, info } = server;
-    const strays = await unlessDenied(strayKeys(client, setup));
+    const strays = await ifAvailable(strayKeys(client, setup));
     return [
       ...(await clientFindings(server, setup)),
       ...(info ? [eviction(info)] : []),

@@ -1,12 +1,13 @@
 import type { LockStore } from '../../contract/store.js';
 import { RedisConnection } from './connection.js';
 import { Layout } from './layout.js';
-import { OPTION_NAMES, readSettings } from './options.js';
+import { readSettings, URL_SYNTAX } from './options.js';
 import type { RedisStoreOptions } from './options.js';
 import { isCluster, readTarget } from '../redis-client/target.js';
 import type { RedisTarget } from '../redis-client/target.js';
 import { SCRIPT_COMMANDS } from './scripts.js';
 
+export type { RedisCredentials } from '../redis-client/setup.js';
 export type { RedisStoreOptions, RedisTarget };
 
 /**
@@ -16,7 +17,7 @@ export type { RedisStoreOptions, RedisTarget };
  * opens connections of its own.
  */
 export function redisStore(target: RedisTarget, options: RedisStoreOptions = {}): LockStore {
-  const { template, keyPrefix, urlOptions } = readTarget<RedisStoreOptions>(target, OPTION_NAMES);
+  const { template, keyPrefix, urlOptions } = readTarget(target, URL_SYNTAX);
   const settings = readSettings(options, urlOptions);
   const layout = new Layout(keyPrefix + settings.prefix, isCluster(template));
   return {

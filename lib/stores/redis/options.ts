@@ -1,17 +1,17 @@
-import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
+import { duration, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
-import type { StoreOptions } from '../../contract/store.js';
-import type { ClientSetup } from '../redis-client/setup.js';
+import { COMMON_OPTIONS, mergeOptions } from '../kit/options.js';
+import { readClientOptions } from '../redis-client/setup.js';
+import type { ClientOptions, ClientSetup } from '../redis-client/setup.js';
+import type { StoreSyntax } from '../redis-client/url.js';
 import type { Layout } from './layout.js';
 
-export interface RedisStoreOptions extends StoreOptions {
+export interface RedisStoreOptions extends ClientOptions {
   /**
-   * How many replicas must have a grant or renewal before it counts. By default, all that the
-   * primary has. `0` waits for none.
+   * How many replicas must have a grant or renewal before it counts. By default, all that are in
+   * sync. `0` waits for none.
    */
   replicas?: number;
-  /** How long a server that has just started keeps its locks for earlier holders. Default 2 s. */
-  restartGrace?: Duration;
   /**
    * How long a primary grants nothing after losing a replica, where neither Sentinel nor Cluster
    * can confirm that it is still the primary. Default 10 s.
@@ -24,27 +24,17 @@ export interface Setup extends ClientSetup {
   readonly layout: Layout;
 }
 
-export const OPTION_NAMES = [
-  'prefix',
-  'tokenOffset',
-  'replicas',
-  'restartGrace',
-  'replicaLossDelay',
-] as const;
+export const URL_SYNTAX: StoreSyntax<RedisStoreOptions> = {
+  owner: 'redisStore',
+  options: [...COMMON_OPTIONS, 'replicas', 'restartGrace', 'replicaLossDelay'],
+};
 
-export function readSettings(options: RedisStoreOptions, fromUrl: RedisStoreOptions) {
-  checkOptionNames('redisStore', options, OPTION_NAMES);
-  const prefix = options.prefix ?? fromUrl.prefix ?? 'lock:';
-  if (typeof prefix !== 'string' || !prefix.isWellFormed()) throw invalid('prefix', 'text', prefix);
-  const replicas = options.replicas ?? fromUrl.replicas;
+export function readSettings(inCode: RedisStoreOptions, inUrl?: RedisStoreOptions) {
+  const options = mergeOptions('redisStore', [...URL_SYNTAX.options, 'credentials'], inCode, inUrl);
+  const { replicas, replicaLossDelay = 10_000 } = options;
   return {
-    prefix,
-    tokenOffset: wholeNumber('tokenOffset', options.tokenOffset ?? fromUrl.tokenOffset ?? 0, 0),
+    ...readClientOptions(options),
     replicas: replicas === undefined ? undefined : wholeNumber('replicas', replicas, 0),
-    restartGrace: duration('restartGrace', options.restartGrace ?? fromUrl.restartGrace ?? 2000),
-    replicaLossDelay: duration(
-      'replicaLossDelay',
-      options.replicaLossDelay ?? fromUrl.replicaLossDelay ?? 10_000,
-    ),
+    replicaLossDelay: duration('replicaLossDelay', replicaLossDelay),
   };
 }

@@ -1,22 +1,23 @@
-import type { Redis } from 'ioredis';
 import type { LockStore } from '../../contract/store.js';
+import type { ServerTarget } from '../redis-client/target.js';
 import { RedlockConnection } from './connection.js';
 import { readSettings } from './options.js';
 import type { RedlockStoreOptions } from './options.js';
 
+export type { RedisCredentials } from '../redis-client/setup.js';
 export type { RedlockStoreOptions };
 
 /**
  * Keeps each lock on a majority of independent Redis servers, in the format of `redlock`.
  *
- * @param servers An odd number of URLs or clients. A client only lends its settings: the store
+ * @param servers An odd number of URLs, ioredis options or clients. A client only lends its settings: the store
  * opens connections of its own.
  */
 export function redlockStore(
-  servers: readonly (string | Redis)[],
+  servers: readonly ServerTarget[],
   options: RedlockStoreOptions = {},
 ): LockStore {
-  const { tokenOffset, restartGrace, servers: checked } = readSettings(servers, options);
+  const settings = readSettings(servers, options);
   return {
     kind: 'redlock',
     capabilities: {
@@ -27,7 +28,8 @@ export function redlockStore(
       holdAtLeast: true,
       sessionBound: false,
     },
-    tokenOffset,
-    connect: (context) => new RedlockConnection(checked, { ...context, restartGrace }),
+    tokenOffset: settings.tokenOffset,
+    recipe: { file: 'stores/redlock/index.js', factory: 'redlockStore', args: [servers, options] },
+    connect: (context) => new RedlockConnection(settings, context),
   };
 }

@@ -1,52 +1,39 @@
-import type { Redis } from 'ioredis';
 import { LockUsageError } from '../../core/errors.js';
-import { checkOptionNames, duration, invalid, wholeNumber } from '../../core/validation.js';
-import type { Duration } from '../../core/validation.js';
+import { COMMON_OPTIONS, mergeOptions } from '../kit/options.js';
+import { addressOf } from '../redis-client/dial.js';
+import { readClientOptions } from '../redis-client/setup.js';
+import type { ClientOptions } from '../redis-client/setup.js';
 import { isCluster, readTarget } from '../redis-client/target.js';
-import type { StoreContext, StoreOptions } from '../../contract/store.js';
+import type { RawClient, ServerTarget } from '../redis-client/target.js';
+import type { StoreSyntax } from '../redis-client/url.js';
 
-export interface RedlockStoreOptions extends StoreOptions {
-  /** How long a server that has just started keeps its votes for earlier holders. Default 2 s. */
-  restartGrace?: Duration;
-}
+export type RedlockStoreOptions = ClientOptions;
 
-export const OPTION_NAMES = ['prefix', 'tokenOffset', 'restartGrace'] as const;
+export const URL_SYNTAX: StoreSyntax<RedlockStoreOptions> = {
+  owner: 'redlockStore',
+  options: [...COMMON_OPTIONS, 'restartGrace'],
+};
 
-/** One of the servers. Its `prefix` starts with its client's `keyPrefix`. */
-export interface Server {
-  readonly template: Redis;
-  readonly address: string;
-  readonly prefix: string;
-}
+export type Settings = ReturnType<typeof readSettings>;
 
-export interface Setup extends StoreContext {
-  readonly restartGrace: number;
-}
-
-export function readSettings(targets: readonly (string | Redis)[], options: RedlockStoreOptions) {
-  checkOptionNames('redlockStore', options, OPTION_NAMES);
-  const { prefix = 'lock:', tokenOffset = 0, restartGrace = 2000 } = options;
-  if (typeof prefix !== 'string' || !prefix.isWellFormed()) throw invalid('prefix', 'text', prefix);
+export function readSettings(targets: readonly ServerTarget[], given: RedlockStoreOptions) {
+  const options = mergeOptions('redlockStore', [...URL_SYNTAX.options, 'credentials'], given);
   // With an even number, redlock never settles a tied vote.
   if (!Array.isArray(targets) || targets.length % 2 === 0) {
     throw new LockUsageError(
       'redlockStore needs an array of an odd number of Redis servers, such as 3 or 5',
     );
   }
-  const servers = targets.map((target: string | Redis) => readServer(target, prefix));
-  if (new Set(servers.map(({ address }) => address)).size < servers.length) {
+  const servers = targets.map(readServer);
+  if (new Set(servers.map(({ options }) => addressOf(options))).size < servers.length) {
     throw new LockUsageError('redlockStore needs independent servers, but one is listed twice');
   }
-  return {
-    servers,
-    tokenOffset: wholeNumber('tokenOffset', tokenOffset, 0),
-    restartGrace: duration('restartGrace', restartGrace),
-  };
+  return { ...readClientOptions(options), servers };
 }
 
-function readServer(target: string | Redis, prefix: string): Server {
+function readServer(target: ServerTarget): RawClient {
   if (!target) throw new LockUsageError('Each server of redlockStore must be a URL or a client');
-  const { template, keyPrefix, urlOptions } = readTarget<RedlockStoreOptions>(target, OPTION_NAMES);
+  const { template, urlOptions = {} } = readTarget(target, URL_SYNTAX);
   if (isCluster(template) || template.options.sentinels) {
     throw new LockUsageError(
       'redlockStore needs single servers; use redisStore for a replicated one',
@@ -56,6 +43,5 @@ function readServer(target: string | Redis, prefix: string): Server {
   if (misplaced) {
     throw new LockUsageError(`"${misplaced}" is not an option of one server of redlockStore`);
   }
-  const { path, host, port } = template.options;
-  return { template, address: path ?? `${host}:${port}`, prefix: keyPrefix + prefix };
+  return template;
 }

@@ -1,5 +1,5 @@
 import type { Answer } from '../../contract/store.js';
-import type { Refusal } from './ballot.js';
+import type { Refusal } from './tally.js';
 
 /** No server announces a release, so waiters poll, each at a pace of its own. */
 const nextPoll = (): number => 10 + Math.random() * 40;
@@ -19,7 +19,8 @@ export function answerTo(refusals: Refusal[]): Answer {
 
 /** Whether the vote may have been split among contenders, none of whom won. */
 export function isSplit(refusals: Refusal[], majority: number): boolean {
-  const rivals = refusals.filter(([reason]) => reason === 'taken').map(([, , rival]) => rival);
-  const hasWon = (rival?: string) => rivals.filter((other) => other === rival).length >= majority;
-  return rivals.length > 0 && !rivals.some(hasWon);
+  const holders = refusals.filter(([reason]) => reason === 'taken').map(([, , holder]) => holder);
+  const hasWon = (holder?: string) =>
+    holders.filter((other) => other === holder).length >= majority;
+  return holders.length > 0 && !holders.some(hasWon);
 }

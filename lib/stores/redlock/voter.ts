@@ -1,135 +1,135 @@
+import { systemClock } from '../../core/clock.js';
 import { redacted } from '../redis-client/errors.js';
-import type { Ballot, Vote } from './ballot.js';
-import type { Channel } from './channel.js';
-import type { Setup } from './options.js';
-import { Requests } from './requests.js';
-import { newCopy, Stake } from './stake.js';
-import type { Copy } from './stake.js';
+import type { Tally, Vote } from './tally.js';
+import type { ServerConnection } from './server.js';
+import { newCopy, LockAttempt } from './attempt.js';
+import type { Copy } from './attempt.js';
 
-export type Sighting = ['held', timeLeft: number, record: string, now: number];
+export type StoredLock = ['held', timeLeft: number, record: string, now: number];
 
-/** A server that is not needed for a majority gets a new lock after one to two times this. */
-const STANDBY = 10;
+export const idOf = ([, , record]: StoredLock): string => record.slice(0, 32);
+
+/** A server that is not needed for a majority gets a new lock after one to two times this many ms. */
+const SPARE_DELAY = 10;
 
 const asFault = (text: string): Error => redacted(new Error(text));
 
 /**
- * One server's say in each decision. It remembers what it gave, so that nothing is left there.
- * It records its votes on the ballots, and makes no promises, since each lock needs several.
+ * Gets one server's votes, and tracks the copies that it has, so that none is left behind.
+ * Votes go straight to a tally, since a promise for each would cost more than the request.
  */
 export class Voter {
-  private readonly requests: Requests;
-  /** Deferred votes: those since the timer last rang, and those from the time before. */
+  /** Deferred votes: those since the timer last fired, and those from the time before. */
   private recent: Copy[] = [];
   private due: Copy[] = [];
   private timer: NodeJS.Timeout | undefined;
   /** Releases that did not get through, to send once the server is back. */
-  private readonly debts = new Map<Copy, { lingerUntil: number }>();
+  private readonly pendingReleases = new Map<Copy, { lingerUntil: number }>();
 
   constructor(
-    readonly place: number,
-    readonly channel: Channel,
-    setup: Setup,
-  ) {
-    this.requests = new Requests(channel, setup);
-  }
+    readonly index: number,
+    readonly server: ServerConnection,
+  ) {}
 
-  acquire(ballot: Ballot): void {
-    const { stake, round } = ballot;
-    const copy = (stake.copies[this.place] = newCopy(stake));
-    if (!round || !this.channel.isSpare) return this.take(ballot, copy);
-    copy.deferred = () => this.take(ballot, copy);
+  acquire(tally: Tally): void {
+    const { attempt, round } = tally;
+    const copy = (attempt.copies[this.index] = newCopy(attempt));
+    if (!round || !this.server.isSpare) return this.take(tally, copy);
+    copy.deferred = () => this.take(tally, copy);
     this.recent.push(copy);
-    this.timer ??= setTimeout(this.castDue, STANDBY);
+    this.timer ??= setTimeout(this.castDue, SPARE_DELAY);
     round.ifNeeded(() => cast(copy));
   }
 
-  extend(ballot: Ballot): void {
-    cast(ballot.stake.copies[this.place]);
-    const copy = ballot.stake.copies[this.place];
-    if (!copy) return ballot.record(this.place, 0);
-    this.requests.add<Vote>('extend', copy, ballot.millis).then(
-      (vote) => this.count(ballot, copy, vote),
-      (fault) => ballot.recordFault(this.place, fault),
+  extend(tally: Tally): void {
+    cast(tally.attempt.copies[this.index]);
+    const copy = tally.attempt.copies[this.index];
+    if (!copy) return tally.record(this.index, 0);
+    this.server.request<Vote>('extend', copy, tally.millis).then(
+      (vote) => this.count(tally, copy, vote),
+      (fault) => tally.recordFault(this.index, fault),
     );
   }
 
-  release(ballot: Ballot): void {
-    const { stake, millis: linger, round } = ballot;
-    const copy = stake.copies[this.place];
+  release(tally: Tally): void {
+    const { attempt, millis: linger, round } = tally;
+    const copy = attempt.copies[this.index];
     if (linger > 0) cast(copy);
-    if (copy && !copy.deferred) return this.giveBack(copy, linger, ballot);
+    if (copy && !copy.deferred) return this.sendRelease(copy, linger, tally);
     if (copy) this.forget(copy);
-    // It keeps quiet if it can, since its "no" would have the round recounted.
-    if (this.channel.isSpare) round!.ifNeeded(() => ballot.record(this.place, 0));
-    else ballot.record(this.place, 0);
+    // A spare server abstains if it can, since its "no" would force a recount.
+    if (this.server.isSpare) round!.ifNeeded(() => tally.record(this.index, 0));
+    else tally.record(this.index, 0);
   }
 
   /** Takes back this server's part of a lock that did not win, and waits for nothing. */
-  withdraw(stake: Stake): void {
-    const copy = stake.copies[this.place];
-    if (copy) this.giveBack(copy, 0);
+  withdraw(attempt: LockAttempt): void {
+    const copy = attempt.copies[this.index];
+    if (copy) this.sendRelease(copy, 0);
   }
 
-  async look(operation: 'inspect' | 'evict', key: string): Promise<Sighting | 0> {
-    const reply = await this.requests.add<Sighting | 0>(operation, newCopy(new Stake(key)));
+  async look(operation: 'inspect' | 'evict', key: string): Promise<StoredLock | 0> {
+    const reply = await this.server.request<StoredLock | 0>(
+      operation,
+      newCopy(new LockAttempt(key)),
+    );
     if (typeof reply === 'string') throw asFault(reply);
     return reply;
   }
 
-  payDebts(): void {
-    const debts = [...this.debts];
-    this.debts.clear();
-    for (const [copy, { lingerUntil }] of debts) {
-      this.giveBack(copy, Math.max(0, Math.ceil(lingerUntil - performance.now())));
+  retryReleases(): void {
+    const pendingReleases = [...this.pendingReleases];
+    this.pendingReleases.clear();
+    for (const [copy, { lingerUntil }] of pendingReleases) {
+      this.sendRelease(copy, Math.max(0, Math.ceil(lingerUntil - systemClock.now())));
     }
   }
 
   close(): void {
     clearTimeout(this.timer);
-    this.channel.close();
+    this.server.close();
   }
 
-  private take(ballot: Ballot, copy: Copy): void {
+  private take(tally: Tally, copy: Copy): void {
     const reject = (fault: unknown): void => {
       if (!copy.sent) this.forget(copy);
-      ballot.recordFault(this.place, fault);
+      tally.recordFault(this.index, fault);
     };
-    if (this.channel.isWrittenOff) return reject(this.channel.fault);
-    this.requests
-      .add<Vote>('acquire', copy, ballot.millis, ballot.manner)
-      .then((vote) => this.count(ballot, copy, vote), reject);
+    if (this.server.failsFast) return reject(this.server.fault);
+    this.server
+      .request<Vote>('acquire', copy, tally.millis, tally.mode)
+      .then((vote) => this.count(tally, copy, vote), reject);
   }
 
-  private count(ballot: Ballot, copy: Copy, vote: Vote | string): void {
-    if (typeof vote === 'string') return ballot.recordFault(this.place, asFault(vote));
-    if (vote === 1) copy.run = this.channel.run;
+  private count(tally: Tally, copy: Copy, vote: Vote | string): void {
+    if (typeof vote === 'string') return tally.recordFault(this.index, asFault(vote));
+    if (vote === 1) copy.generation = this.server.generation;
     else this.forget(copy);
-    ballot.record(this.place, vote);
+    tally.record(this.index, vote);
   }
 
-  private giveBack(copy: Copy, linger: number, ballot?: Ballot): void {
-    const owe = (fault: unknown): void => {
-      if (copy.sent) this.debts.set(copy, { lingerUntil: performance.now() + linger });
-      ballot?.recordFault(this.place, fault);
+  private sendRelease(copy: Copy, linger: number, tally?: Tally): void {
+    const retryLater = (fault: unknown): void => {
+      if (copy.sent) this.pendingReleases.set(copy, { lingerUntil: systemClock.now() + linger });
+      tally?.recordFault(this.index, fault);
     };
-    this.requests.add<Vote>('release', copy, linger).then((vote) => {
+    this.server.request<Vote>('release', copy, linger).then((vote) => {
       this.forget(copy);
-      if (typeof vote === 'string') owe(asFault(vote));
-      else ballot?.record(this.place, vote);
-    }, owe);
+      if (typeof vote === 'string') retryLater(asFault(vote));
+      else tally?.record(this.index, vote);
+    }, retryLater);
   }
 
   private forget(copy: Copy): void {
-    const { copies } = copy.stake;
+    const { copies } = copy.attempt;
     copy.deferred = undefined;
-    if (copies[this.place] === copy) copies[this.place] = undefined;
+    if (copies[this.index] === copy) copies[this.index] = undefined;
   }
 
   private readonly castDue = (): void => {
     this.due.forEach(cast);
     [this.due, this.recent] = [this.recent, []];
-    this.timer = this.due.length > 0 ? setTimeout(this.castDue, STANDBY) : undefined;
+    this.timer = this.due.length > 0 ? setTimeout(this.castDue, SPARE_DELAY) : undefined;
   };
 }
 

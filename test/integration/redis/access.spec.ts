@@ -88,13 +88,11 @@ describe('access', () => {
     expect(await problemsOf(locks)).toMatchObject([{ remedy: expect.stringContaining('+zadd') }]);
   });
 
-  it('does without INFO only when told what it would have shown', async () => {
-    const { url } = await withUser('-info');
-    await expect(app(url).acquire('k')).rejects.toThrow('+info');
-    expect(await problemsOf(app(url))).toMatchObject([
-      { remedy: expect.stringContaining('+info') },
-    ]);
-    await handOver(app(url, { replicas: 0, restartGrace: 0 }));
+  it('does without INFO, and says what that costs', async () => {
+    const locks = app((await withUser('-info')).url);
+    await handOver(locks);
+    const warning = { severity: 'warning', remedy: expect.stringContaining('+info') };
+    expect(await problemsOf(locks)).toMatchObject([warning, warning]);
   });
 });
 

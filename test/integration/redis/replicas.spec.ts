@@ -64,7 +64,7 @@ it('grants nothing for a while after losing its replica, in a new process too', 
   await replica.kill();
   await until(async () => (await primary.call('INFO')).includes('connected_slaves:0'));
   const lostAt = performance.now();
-  const locks = app(primary.url, { ...eager, replicaLossDelay: '3s' });
+  const locks = app(primary.url, { ...eager, replicaLossDelay: '3s' }, 1000);
   await expect(locks.acquire('k')).rejects.toThrow('replicas');
   await until(() => locks.withLock('k', () => true), { interval: 100 });
   expect(performance.now() - lostAt).toBeGreaterThanOrEqual(2990);

@@ -1,66 +1,222 @@
+import { systemClock } from '../../../core/clock.js';
+import { withDeadline } from '../../../core/deadline.js';
+import { Deferred } from '../../../core/deferred.js';
 import type { Connection } from '../connection.js';
-import { countReplicas } from '../server-info.js';
+import { idleTimeoutFor } from '../dial.js';
+import { ifAvailable, SetupError } from '../errors.js';
+import { checkRole } from '../handshake.js';
+import { LIMITATIONS } from '../limitations.js';
+import { listReplicas, readInfo } from '../server-info.js';
 import type { Info } from '../server-info.js';
-import type { PrimaryVerifier } from './primary-verifiers.js';
+import type { ClientSetup } from '../setup.js';
+import type { Ticker } from '../ticker.js';
+import { InSyncSet } from './census.js';
+import type { Census } from './census.js';
+import type { PrimaryVerifier } from './primary-verifier.js';
 
-/** WAIT blocks the connection, so it runs in slices that let releases and probes through. */
-const WAIT_SLICE = 200;
+/** A replica that takes longer to acknowledge is behind. WAIT blocks the socket for that long. */
+const LONGEST_WAIT = 500;
 
-/** Knows how many replicas must have a write before it counts, and waits for them. */
+/** How long a check holds. It is shorter than the default grace of a promoted replica. */
+const CHECK_VALIDITY = 1500;
+
+/** The pause between checks while grants wait for the primary to be verified. */
+const RECHECK_PAUSE = 100;
+
+/** Where INFO lists no replicas, a WAIT for more than there can be counts those that answer. */
+export const COUNTING_WAIT = [1000, 200] as const;
+
+interface PendingWrite {
+  readonly deadline: number;
+  /** WAIT covers only writes of its own socket. */
+  readonly generation: number;
+  readonly outcome: Deferred<boolean>;
+}
+
+/** Decides when a write to one primary is safe from a failover. */
 export class Replicas {
-  required: number;
-  /** The primary has too few replicas to be trusted, so there is no use in waiting. */
-  lacking = false;
-  private server?: string;
-  /** The most replicas seen since the last confirmed loss. */
-  private expected = 0;
-  private nextWait?: Promise<number>;
+  /** A `systemClock.now()` before which every replica has all that this process wrote. */
+  replicatedUntil = 0;
+  /** Whether this run of the server has been seen with a replica, or hides them. */
+  mayExist = false;
+
+  private id = '';
+  private hasInfo = true;
+  private canWait = true;
+  private inSyncSet = new InSyncSet();
+  private census?: Census;
+  private verifiedUntil = 0;
+  /** On the ticker's clock: since when checks have failed to verify the primary. */
+  private refusedSince?: number;
+  private checking?: Promise<void>;
+  private pending: PendingWrite[] = [];
+  private isFlushing = false;
 
   constructor(
     private readonly connection: Connection,
-    private readonly pinned: number | undefined,
     private readonly verifier: PrimaryVerifier,
-  ) {
-    this.required = pinned ?? 0;
+    private readonly setup: ClientSetup,
+    private readonly ticker: Ticker,
+  ) {}
+
+  /** Whether a grant or renewal that is sent now counts only after `acknowledge`. */
+  get mustAcknowledge(): boolean {
+    return this.required > 0 || !this.isVerified;
   }
 
-  /**
-   * A primary that lost a replica may be the isolated side of a failover, so the count goes down
-   * only when the verifier confirms it.
-   */
-  async review(info: Info, server: string): Promise<void> {
-    if (this.pinned !== undefined) return;
-    const firstLook = server !== this.server;
-    const present = countReplicas(info);
-    const expected = Math.max(firstLook ? 0 : this.expected, present);
-    const wasConfirmed = !firstLook && !this.lacking;
-    const sighting = { present, expected, server, firstLook, wasConfirmed, info };
-    const confirmed = await this.verifier(this.connection.client, sighting);
-    this.server = server;
-    this.lacking = !confirmed;
-    this.expected = confirmed ? present : expected;
-    this.required = confirmed ? present : Math.max(expected, 1);
+  /** The last check did not verify the primary. */
+  get isInDoubt(): boolean {
+    return this.refusedSince !== undefined;
   }
 
-  /**
-   * Resolves whether the replicas have what was written in this tick, at the latest a slice after
-   * the deadline. A broken connection rejects the pending slice, so none is sent on another one.
-   */
-  async acknowledge(deadline: number): Promise<boolean> {
-    while (!this.lacking) {
-      if ((await this.wait()) >= this.required) return true;
-      if (performance.now() + WAIT_SLICE > deadline) break;
+  /** The doubt has outlasted a request, so new ones fail at once. */
+  get isGivenUp(): boolean {
+    return this.ticker.now() - (this.refusedSince ?? Infinity) > this.setup.timeout;
+  }
+
+  private get required(): number {
+    return this.setup.replicas ?? this.census?.inSync ?? 0;
+  }
+
+  private get isVerified(): boolean {
+    return this.setup.replicas !== undefined || systemClock.now() < this.verifiedUntil;
+  }
+
+  /** Runs in the handshake of each socket. */
+  start(id: string, info: Info | undefined): Promise<void> {
+    if (id !== this.id) {
+      this.inSyncSet = new InSyncSet();
+      this.census = this.refusedSince = undefined;
+      this.mayExist = false;
     }
-    return false;
+    this.id = id;
+    this.hasInfo = info !== undefined;
+    this.canWait = true;
+    this.checking = undefined;
+    return this.review(info ?? {}, systemClock.now());
   }
 
-  /** The batches of one tick share a WAIT, which follows the last of them. */
-  private wait(): Promise<number> {
-    return (this.nextWait ??= new Promise((resolve) => {
-      process.nextTick(() => {
-        this.nextWait = undefined;
-        resolve(this.connection.client.wait(this.required, WAIT_SLICE));
+  /**
+   * Counts the replicas and verifies the primary. Callers share a check that is under way.
+   *
+   * @param acknowledged How many answered a WAIT that has just timed out.
+   */
+  check(acknowledged?: number): Promise<void> {
+    const { client } = this.connection;
+    const run = async () => {
+      const startedAt = systemClock.now();
+      if (!this.hasInfo) await client.time();
+      const info = this.hasInfo ? await readInfo(client, 'replication') : undefined;
+      checkRole(info);
+      await this.review(info ?? {}, startedAt, acknowledged);
+    };
+    if (this.checking && acknowledged === undefined) return this.checking;
+    const checking = (this.checking?.then(run) ?? run()).finally(() => {
+      if (this.checking === checking) this.checking = undefined;
+    });
+    return (this.checking = checking);
+  }
+
+  /** Resolves whether what was written in this tick is safe, and rejects if the socket breaks. */
+  acknowledge(deadline: number): Promise<boolean> {
+    if (this.isGivenUp) return Promise.resolve(false);
+    const outcome = new Deferred<boolean>();
+    this.pending.push({ deadline, generation: this.connection.generation, outcome });
+    if (!this.isFlushing) process.nextTick(() => void this.flush());
+    this.isFlushing = true;
+    return outcome.promise;
+  }
+
+  /** WAITs on one socket run one after another, so all pending writes share the next. */
+  private async flush(): Promise<void> {
+    while (this.pending.length > 0) {
+      const { generation } = this.connection;
+      const writes = this.pending.filter((write) => {
+        if (write.generation === generation) return true;
+        write.outcome.reject(new Error('Redis closed the connection'));
       });
-    }));
+      this.pending = [];
+      try {
+        const isSafe = writes.length > 0 && (await this.tryToConfirm(writes[0]!.deadline));
+        const now = this.ticker.now();
+        const isOpen = ({ deadline }: PendingWrite) => !isSafe && deadline > now;
+        for (const write of writes) if (!isOpen(write)) write.outcome.resolve(isSafe);
+        this.pending = writes.filter(isOpen).concat(this.pending);
+      } catch (error) {
+        for (const { outcome } of writes) outcome.reject(error);
+      }
+      // The callers' next requests, often releases, leave before a WAIT blocks the socket again.
+      if (this.pending.length > 0) await new Promise<void>((go) => systemClock.defer(go));
+    }
+    this.isFlushing = false;
+  }
+
+  /** Takes one step, and resolves whether the writes from before it are safe. */
+  private async tryToConfirm(deadline: number): Promise<boolean> {
+    const timeLeft = Math.max(1, Math.ceil(deadline - this.ticker.now()));
+    if (!this.isVerified) {
+      await withDeadline(this.check(), timeLeft, () => undefined);
+      if (this.isInDoubt) await systemClock.sleep(RECHECK_PAUSE);
+      return !this.mustAcknowledge;
+    }
+    const { required } = this;
+    if (required === 0) return true;
+    const sentAt = systemClock.now();
+    const longest = Math.min(LONGEST_WAIT, idleTimeoutFor(this.setup.timeout) / 2);
+    const millis = Math.ceil(Math.min(longest, timeLeft));
+    const acknowledged = await this.wait(required, millis);
+    if (acknowledged >= required) {
+      if (acknowledged >= (this.census?.present ?? 0)) this.replicatedUntil = sentAt;
+      return true;
+    }
+    if (this.setup.replicas !== undefined || millis < longest) return false;
+    await withDeadline(this.check(acknowledged), timeLeft - millis, () => undefined);
+    return this.isVerified && acknowledged >= this.required;
+  }
+
+  private async wait(count: number, millis: number): Promise<number> {
+    const { connection } = this;
+    const reply = this.canWait ? await ifAvailable(connection.client.wait(count, millis)) : 0;
+    if (reply !== undefined) return reply;
+    if (this.setup.replicas) {
+      throw new SetupError('Redis refuses WAIT, which the "replicas" option needs');
+    }
+    this.canWait = false;
+    connection.warnOnce(LIMITATIONS.noWait.message);
+    return 0;
+  }
+
+  private async review(info: Info, startedAt: number, acknowledged?: number): Promise<void> {
+    const { connection, id } = this;
+    const { generation } = connection;
+    const census = await this.count(info, acknowledged);
+    // Until the verdict, a lower count must not let grants through.
+    if (census.inSync < this.required) this.verifiedUntil = 0;
+    this.census = census;
+    if (this.setup.replicas !== undefined) return;
+    const isVerified = await this.verifier.verify(connection.client, { ...census, id, info });
+    if (connection.state === 'closed') this.verifier.disconnect();
+    if (generation !== connection.generation) throw new Error('Redis closed the connection');
+    // A check that was slow still holds for a moment, or a slow network would allow no grant.
+    const validUntil = Math.max(startedAt + CHECK_VALIDITY, systemClock.now() + RECHECK_PAUSE);
+    this.verifiedUntil = isVerified ? validUntil : 0;
+    this.refusedSince = isVerified ? undefined : (this.refusedSince ?? this.ticker.now());
+    if (!isVerified) this.ticker.markBusy();
+  }
+
+  private async count(info: Info, acknowledged: number | undefined): Promise<Census> {
+    const listed = listReplicas(info);
+    this.mayExist ||= listed?.length !== 0;
+    if (listed) {
+      const census = this.inSyncSet.update(listed, Number(info.master_repl_offset), acknowledged);
+      return this.canWait ? census : { ...census, inSync: 0, following: census.present };
+    }
+    let inSync = this.setup.replicas ?? acknowledged;
+    if (inSync === undefined) {
+      this.connection.warnOnce(LIMITATIONS.hiddenReplicas.message);
+      const seen = await (this.census ? this.wait(0, 1) : this.wait(...COUNTING_WAIT));
+      inSync = Math.max(seen, this.required);
+    }
+    return { inSync, following: inSync, present: inSync, silentFor: 0 };
   }
 }

@@ -1,40 +1,41 @@
-import { Command } from 'ioredis';
-import type { Cluster, ClusterNode, Redis } from 'ioredis';
-import { Subscriber } from './subscriber.js';
-import { bareSettings, onError, idleTimeoutFor } from '../connection.js';
-import type { ClientSetup } from '../setup.js';
+import type { Cluster, RedisOptions } from 'ioredis';
+import type { Connection } from '../connection.js';
+import { addressOf } from '../dial.js';
 import { Primary } from '../primary.js';
+import { ClusterVerifier } from '../replication/cluster-verifier.js';
+import type { ClientSetup } from '../setup.js';
+import type { Ticker } from '../ticker.js';
+import { discoverCluster } from './discovery.js';
+import type { ClusterMap } from './discovery.js';
+import { subscribe } from './subscriber.js';
 import type { Topology, TopologyEvents } from './topology.js';
-import { clusterVerifier } from '../replication/primary-verifiers.js';
 
 const REFRESH_INTERVAL = 200;
 
-const addressOf = ({ options }: Redis): string => `${options.host}:${options.port}`;
-
 /**
- * ioredis finds the nodes, with the user's NAT, DNS and TLS settings. Commands go over links of our
- * own, since its redirections would reorder them and part a script from its WAIT.
+ * Commands go over connections of our own, since the redirections of ioredis would reorder them
+ * and part a script from its WAIT.
  */
 export class ClusterTopology implements Topology {
   fault?: unknown;
   private readonly byAddress = new Map<string, Primary>();
   private readonly byShard = new Map<string, Primary>();
-  private readonly timer = setInterval(() => this.refreshIfStale(), REFRESH_INTERVAL);
-  private readonly verifier = clusterVerifier(() =>
-    [...this.byAddress.values()].map(({ connection }) => connection.client),
-  );
-  private subscriber?: { beside: Primary; box: Subscriber };
-  /** Where to ask next. When empty, the user's own startup nodes. */
-  private knownNodes: ClusterNode[] = [];
-  private discovery?: Cluster;
-  private stale = false;
-  private closed = false;
+  private readonly closing = new AbortController();
+  private subscriber?: { beside: Primary; connection: Connection | undefined };
+  private map?: ClusterMap;
+  private nextRefreshAt = 0;
+  private isStale = false;
 
   constructor(
     private readonly template: Cluster,
     private readonly setup: ClientSetup,
+    private readonly ticker: Ticker,
     private readonly events: TopologyEvents,
   ) {
+    ticker.listeners.add(() => {
+      if (ticker.now() < this.nextRefreshAt) return;
+      if (this.isStale || !setup.shardKeys.every(this.isHealthy)) void this.refresh();
+    });
     void this.refresh();
   }
 
@@ -43,74 +44,64 @@ export class ClusterTopology implements Topology {
   }
 
   markStale(): void {
-    this.stale = true;
+    this.isStale = true;
   }
 
   close(): void {
-    this.closed = true;
-    clearInterval(this.timer);
-    this.discovery?.disconnect();
-    this.subscriber?.box.connection.close();
-    for (const { connection } of this.byAddress.values()) connection.close();
+    this.closing.abort();
+    this.subscriber?.connection?.close();
+    for (const primary of this.byAddress.values()) primary.close();
   }
 
-  private readonly isSound = (shardKey: string): boolean => {
+  private readonly isHealthy = (shardKey: string): boolean => {
     const primary = this.byShard.get(shardKey);
-    return primary?.incarnation !== undefined && !primary.replicas.lacking;
+    return primary?.incarnation !== undefined && !primary.replicas.isInDoubt;
   };
 
-  private refreshIfStale(): void {
-    if (this.discovery) return;
-    if (this.stale || !this.setup.shardKeys.every(this.isSound)) void this.refresh();
-  }
-
   private async refresh(): Promise<void> {
-    const discovery = (this.discovery = discoveryClient(
-      this.template,
-      this.knownNodes,
-      this.setup.timeout,
-    ));
-    let nodeFault: unknown;
-    discovery.on('node error', (error) => (nodeFault = error));
+    const { signal } = this.closing;
+    const startedAt = this.ticker.now();
+    const seeds = this.fault ? [] : (this.map?.nodes ?? []);
+    this.nextRefreshAt = Infinity;
     try {
-      await discovery.connect();
-      if (!this.closed) this.adopt(discovery);
+      this.map = await discoverCluster(this.template, seeds, this.setup, signal);
+      if (!signal.aborted) this.adopt(this.map);
       this.fault = undefined;
     } catch (error) {
-      this.fault = nodeFault ?? error;
-      this.knownNodes = [];
+      this.fault = error;
     }
-    discovery.disconnect();
-    this.discovery = undefined;
-    if (!this.closed) this.events.changed();
+    this.nextRefreshAt = startedAt + REFRESH_INTERVAL;
+    if (!signal.aborted) this.events.changed();
   }
 
-  private adopt(discovery: Cluster): void {
-    const nodes = discovery.nodes();
-    this.knownNodes = nodes.map(({ options: { host, port } }) => ({ host, port }));
+  private adopt(map: ClusterMap): void {
     // The node that answered may be behind, so a primary that works is kept until it turns us away.
-    const open = this.setup.shardKeys.filter((shardKey) => this.stale || !this.isSound(shardKey));
-    this.stale = false;
+    const open = this.setup.shardKeys.filter((key) => this.isStale || !this.isHealthy(key));
+    this.isStale = false;
     for (const shardKey of open) {
-      const [address] = discovery.slots[new Command('get', [shardKey]).getSlot()] ?? [];
-      const node = nodes.find((candidate) => addressOf(candidate) === address);
+      const node = map.primaryOf(shardKey);
       if (node) this.byShard.set(shardKey, this.primaryAt(node));
     }
     const serving = new Set(this.byShard.values());
     for (const [address, primary] of this.byAddress) {
       if (serving.has(primary)) continue;
-      primary.connection.close();
+      primary.close();
       this.byAddress.delete(address);
     }
     this.placeSubscriber([...serving]);
   }
 
-  private primaryAt(node: Redis): Primary {
-    const address = addressOf(node);
-    const primary =
-      this.byAddress.get(address) ??
-      new Primary(node, this.setup, this.verifier, () => this.events.changed(), true);
-    this.byAddress.set(address, primary);
+  private primaryAt(node: RedisOptions): Primary {
+    const { setup } = this;
+    const primary: Primary =
+      this.byAddress.get(addressOf(node)) ??
+      new Primary(node, setup, this.ticker, {
+        verifier: new ClusterVerifier(() => this.map!.primaries, setup),
+        isClustered: true,
+        shardKey: () => setup.shardKeys.find((key) => this.byShard.get(key) === primary)!,
+        changed: () => this.events.changed(),
+      });
+    this.byAddress.set(addressOf(node), primary);
     return primary;
   }
 
@@ -120,25 +111,11 @@ export class ClusterTopology implements Topology {
     const candidates = live.length > 0 ? live : serving;
     const [beside] = candidates;
     if (!beside || (this.subscriber && candidates.includes(this.subscriber.beside))) return;
-    this.subscriber?.box.connection.close();
+    this.subscriber?.connection?.close();
+    const { options } = beside.connection.client;
     this.subscriber = {
       beside,
-      box: new Subscriber(beside.connection.client, this.setup, this.events),
+      connection: subscribe(options, this.setup, this.ticker, this.events),
     };
   }
-}
-
-/** A client that is only asked for the cluster's layout, once. */
-export function discoveryClient(template: Cluster, nodes: ClusterNode[], timeout: number): Cluster {
-  const idleTimeout = idleTimeoutFor(timeout);
-  const discovery = template.duplicate(nodes, {
-    lazyConnect: true,
-    enableReadyCheck: false,
-    clusterRetryStrategy: () => null,
-    slotsRefreshInterval: undefined,
-    slotsRefreshTimeout: idleTimeout,
-    shardedSubscribers: false,
-    redisOptions: { ...template.options.redisOptions, ...bareSettings(idleTimeout) },
-  });
-  return discovery.on('error', () => undefined).on('+node', (node: Redis) => onError(node));
 }

@@ -1,23 +1,29 @@
 import type { Redis } from 'ioredis';
-import { Subscriber } from './subscriber.js';
-import type { Topology, TopologyEvents } from './topology.js';
-import type { ClientSetup } from '../setup.js';
+import type { Connection } from '../connection.js';
 import { Primary } from '../primary.js';
-import { delayVerifier, sentinelVerifier } from '../replication/primary-verifiers.js';
+import { DelayVerifier } from '../replication/delay-verifier.js';
+import { SentinelVerifier } from '../replication/sentinel-verifier.js';
+import type { ClientSetup } from '../setup.js';
+import type { Ticker } from '../ticker.js';
+import { subscribe } from './subscriber.js';
+import type { Topology, TopologyEvents } from './topology.js';
 
 /** One primary at a time: at a fixed address, or wherever Sentinel says. */
 export class SingleTopology implements Topology {
   private readonly primary: Primary;
-  private readonly subscriber: Subscriber;
-  private server?: string;
+  private readonly subscriber: Connection | undefined;
+  private serverId?: string;
 
-  constructor(template: Redis, setup: ClientSetup, events: TopologyEvents) {
-    const { sentinels } = template.options;
-    const verifier = sentinels ? sentinelVerifier(template, setup) : delayVerifier(setup);
-    this.subscriber = new Subscriber(template, setup, events);
-    this.primary = new Primary(template, setup, verifier, () => {
-      this.followPrimary();
-      events.changed();
+  constructor({ options }: Redis, setup: ClientSetup, ticker: Ticker, events: TopologyEvents) {
+    this.subscriber = subscribe(options, setup, ticker, events);
+    this.primary = new Primary(options, setup, ticker, {
+      verifier: options.sentinels ? new SentinelVerifier(options, setup) : new DelayVerifier(setup),
+      isClustered: false,
+      shardKey: () => setup.shardKeys[0]!,
+      changed: () => {
+        this.followPrimary();
+        events.changed();
+      },
     });
   }
 
@@ -30,15 +36,14 @@ export class SingleTopology implements Topology {
   }
 
   close(): void {
-    this.primary.connection.close();
-    this.subscriber.connection.close();
+    this.primary.close();
+    this.subscriber?.close();
   }
 
-  /** The old server may still be up, and would keep the subscriber in silence. */
+  /** The old server may still be up, and the subscriber would hear nothing there. */
   private followPrimary(): void {
-    const server = this.primary.incarnation?.id ?? this.server;
-    if (this.server && server !== this.server)
-      this.subscriber.connection.drop(new Error('Primary changed'));
-    this.server = server;
+    const id = this.primary.incarnation?.id ?? this.serverId;
+    if (this.serverId && id !== this.serverId) this.subscriber?.drop(new Error('Primary changed'));
+    this.serverId = id;
   }
 }

@@ -1,7 +1,8 @@
-import type { Redis } from 'ioredis';
-import { isDenied } from '../errors.js';
-import { Connection, idleTimeoutFor } from '../connection.js';
+import type { RedisOptions } from 'ioredis';
+import { Connection } from '../connection.js';
+import { ifAvailable } from '../errors.js';
 import type { ClientSetup } from '../setup.js';
+import type { Ticker } from '../ticker.js';
 
 export interface SubscriberEvents {
   message(message: string): void;
@@ -9,35 +10,28 @@ export interface SubscriberEvents {
   subscribed(): void;
 }
 
-/** Hears what other sessions' scripts have to tell this one. */
-export class Subscriber {
-  readonly connection: Connection;
-  private listening = false;
-  private warned = false;
-
-  constructor(
-    template: Redis,
-    private readonly setup: ClientSetup,
-    private readonly events: SubscriberEvents,
-  ) {
-    this.connection = new Connection(template, idleTimeoutFor(setup.timeout), {
-      handshake: () => this.subscribe(),
-      probe: () => this.subscribe(),
-      changed: () => (this.listening &&= this.connection.state === 'ready'),
-    });
-    this.connection.client.on('message', (_, message: string) => events.message(message));
-  }
-
-  private async subscribe(): Promise<void> {
-    const { channel, listener } = this.setup;
-    try {
-      await this.connection.client.subscribe(channel);
-      if (!this.listening) this.events.subscribed();
-      this.listening = true;
-    } catch (error) {
-      if (!isDenied(error)) throw error;
-      if (!this.warned) listener.warn('The Redis user may not subscribe, so waiters have to poll');
-      this.warned = true;
+/** Receives the notifications that scripts publish for this session. */
+export function subscribe(
+  options: RedisOptions,
+  setup: ClientSetup,
+  ticker: Ticker,
+  events: SubscriberEvents,
+): Connection | undefined {
+  // A second subscriber would make a session look alive whose main thread is gone.
+  if (setup.renewsOnly) return undefined;
+  let isListening = false;
+  const listen = async (): Promise<void> => {
+    if ((await ifAvailable(connection.client.subscribe(setup.channel))) === undefined) {
+      return connection.warnOnce('Redis refuses SUBSCRIBE, so waiters have to poll');
     }
-  }
+    if (!isListening) events.subscribed();
+    isListening = true;
+  };
+  const connection = new Connection(options, setup, ticker, {
+    handshake: listen,
+    probe: listen,
+    changed: () => (isListening &&= connection.state === 'ready'),
+  });
+  connection.client.on('message', (_, message: string) => events.message(message));
+  return connection;
 }

@@ -1,8 +1,7 @@
 -- The operations in full, for every request that votes.lua cannot answer at once.
 local operations = {}
-local graceLeft = math.max(0, graceEnd - now)
 
--- A waiter that has gone without a key for this many ms has those who came later stand back.
+-- A waiter that has gone without a key for this many ms makes later ones yield.
 local STARVATION = 200
 
 -- What is at this name may be of any type and size, and only its start is of interest.
@@ -26,9 +25,10 @@ local function mustYield(note, waited)
   return since and starving ~= session and now - since > waited + STARVATION / 4
 end
 
-function operations.acquire(key, id, ttl, manner)
-  if manner ~= 'copy' and graceLeft > 0 then return { 'later', graceLeft } end
-  local name, noteName, waited = base .. key, base .. '\255starving:' .. key, tonumber(manner)
+function operations.acquire(key, id, ttl, mode)
+  if refusal ~= '' then return refusal end
+  if mode ~= 'copy' and graceLeft > 0 then return { 'later', graceLeft } end
+  local name, noteName, waited = base .. key, base .. '\255starving:' .. key, tonumber(mode)
   local note = waited and call('GET', noteName)
   if mustYield(note, waited) then return { 'yield' } end
   if put(name, id, ttl) then
@@ -46,24 +46,25 @@ function operations.acquire(key, id, ttl, manner)
   return { 'taken', timeLeft, holder }
 end
 
--- During the grace nobody else has had this server's vote, so its last holder may have it back.
-local function mayReclaim(manner)
-  return manner == 'reclaim' and graceLeft > 0
+-- During the grace nobody else has had this server's vote, so a holder that had it in an earlier
+-- generation may have it back.
+local function mayReclaim(heldIn)
+  return heldIn ~= '' and heldIn ~= generation and graceLeft > 0
 end
 
-function operations.extend(key, id, ttl, manner)
+function operations.extend(key, id, ttl, heldIn)
   local name = base .. key
-  if idAt(name) ~= id then return mayReclaim(manner) and put(name, id, ttl) and 1 or 0 end
+  if idAt(name) ~= id then return mayReclaim(heldIn) and put(name, id, ttl) and 1 or 0 end
   -- Never shorter: this may be an old request, from a connection that its client gave up on.
   return call('PTTL', name) > tonumber(ttl) and 1 or call('PEXPIRE', name, ttl)
 end
 
-function operations.release(key, id, linger, manner)
+function operations.release(key, id, linger, heldIn, resent)
   local name = base .. key
   if idAt(name) == id then return call('PEXPIRE', name, linger) end
+  if mayReclaim(heldIn) and (linger == '0' or put(name, id, linger)) then return 1 end
   -- A release that is sent again may have done its work the first time.
-  if manner == 'again' then return 1 end
-  return mayReclaim(manner) and (linger == '0' or put(name, id, linger)) and 1 or 0
+  return resent and 1 or 0
 end
 
 function operations.inspect(key)

@@ -1,28 +1,28 @@
 import { Deferred } from '../../core/deferred.js';
 import type { Round } from './round.js';
-import type { Stake } from './stake.js';
+import type { LockAttempt } from './attempt.js';
 
 /**
  * `try` asks once, and `copy` adds a server to those that hold a lock already. A number is how
- * many ms this process has waited for the key: it stands back for one that has waited longer.
+ * many ms this process has waited for the key: it yields to one that has waited longer.
  */
-export type Manner = 'try' | 'copy' | number;
+export type AcquireMode = 'try' | 'copy' | number;
 
 export type Refusal = [
   reason: 'taken' | 'later' | 'yield' | 'foreign',
   retryIn?: number,
-  rival?: string,
+  holder?: string,
 ];
 
 /** Yes, "that lock is not here", or why a new lock cannot be had. */
 export type Vote = 1 | 0 | Refusal;
 
 /** The votes on one request. redlock counts a refusal and a fault alike, and we must not. */
-export class Ballot {
+export class Tally {
   /** Whether the lock was won, extended, or held up to its release. */
   readonly outcome = new Deferred<boolean>();
   readonly refusals: Refusal[] = [];
-  ayes = 0;
+  approvals = 0;
   denials = 0;
   faults = 0;
   firstFault: unknown;
@@ -32,35 +32,35 @@ export class Ballot {
 
   /** @param millis The lease length, or a release's linger. */
   constructor(
-    readonly stake: Stake,
+    readonly attempt: LockAttempt,
     readonly millis: number,
-    readonly manner: Manner = 'try',
+    readonly mode: AcquireMode = 'try',
   ) {}
 
   /** How many servers gave an answer. */
   get answers(): number {
-    return this.ayes + this.denials + this.refusals.length;
+    return this.approvals + this.denials + this.refusals.length;
   }
 
-  get nays(): number {
-    return this.answers - this.ayes + this.faults;
+  get against(): number {
+    return this.answers - this.approvals + this.faults;
   }
 
-  record(place: number, vote: Vote): void {
-    if (vote === 1) this.ayes++;
+  record(index: number, vote: Vote): void {
+    if (vote === 1) this.approvals++;
     else if (vote === 0) this.denials++;
     else this.refusals.push(vote);
-    this.report(place, vote === 1);
+    this.report(index, vote === 1);
   }
 
-  recordFault(place: number, fault: unknown): void {
+  recordFault(index: number, fault: unknown): void {
     this.faults++;
     this.firstFault ??= fault;
-    this.report(place, false);
+    this.report(index, false);
   }
 
-  private report(place: number, isAye: boolean): void {
-    this.round?.count(place, isAye);
+  private report(index: number, isApproval: boolean): void {
+    this.round?.count(index, isApproval);
     this.onVote?.();
   }
 }
