@@ -25,7 +25,9 @@ const project = (name) => ({
   testMatch: ['**/*.spec.ts'],
   transform: { '\\.[jt]s$': ['@swc/jest', swc] },
   // Nest 12 ships only ES modules, which jest cannot load on Node 20.
-  transformIgnorePatterns: ['/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/)'],
+  transformIgnorePatterns: [
+    '/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/|p-limit/|yocto-queue/|p-queue/|p-timeout/|light-my-request/|cookie/)',
+  ],
   moduleNameMapper: { ...Object.fromEntries(entryPoints), '^(\\.{1,2}/.*)\\.js$': ['$1.js', '$1'] },
 });
 

@@ -8,6 +8,8 @@ export { bindLocks } from './nest/decorator/binding.js';
 export { DistributedLock } from './nest/decorator/distributed-lock.decorator.js';
 export type { DistributedLockOptions } from './nest/decorator/distributed-lock.decorator.js';
 export { LockInterceptor } from './nest/decorator/lock.interceptor.js';
+export type { JobOptions } from './nest/schedule/declarations.js';
+export { OncePerTick, WhileLeader } from './nest/schedule/decorators.js';
 
 export type { BreakerOptions } from './engine/transport/breaker.js';
 export { currentLock } from './engine/ownership/handle.js';

@@ -39,7 +39,8 @@ export class Election implements Leadership {
     options: ElectionOptions,
   ) {
     checkKey(key);
-    this.plan = planBackgroundLock(engine, options, `elect:${options.name ?? maskKey(key)}`);
+    const name = `elect:${options.name ?? maskKey(key)}`;
+    this.plan = planBackgroundLock(engine, options, { name, wait: Infinity });
     if (!engine.shutdown.addElection(this)) this.stopping.abort();
     this.ended = detach(() => this.campaign());
   }
@@ -103,13 +104,17 @@ export class Election implements Leadership {
 }
 
 /**
- * Most defaults of the module, such as `maxHold` or the local fallback, do not suit a leader. Nor
- * does a default namespace that is a function, since no request is there to supply it.
+ * Most defaults of the module, such as `maxHold` or the local fallback, do not suit a leader or a
+ * scheduled job. Nor does a default namespace that is a function, since no request supplies it.
  */
-function planBackgroundLock(engine: LockEngine, options: ElectionOptions, name: string): Plan {
+export function planBackgroundLock(
+  engine: LockEngine,
+  options: ElectionOptions,
+  own: LockOptions,
+): Plan {
   const { ttl, store, namespace } = engine.plan('elect', options).settings;
   const given = options.namespace ?? (typeof namespace === 'string' && namespace);
   const fixed = typeof given === 'function' ? namespaceText(given) : given;
-  const chosen = { ttl, store, name, namespace: fixed, wait: Infinity };
+  const chosen = { ttl, store, namespace: fixed, ...own };
   return engine.plan('withLock', chosen, BUILT_IN_SETTINGS);
 }

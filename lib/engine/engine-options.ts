@@ -3,7 +3,7 @@ import type { BreakerOptions } from './transport/breaker.js';
 import { LockUsageError } from '../core/errors.js';
 import { BUILT_IN_SETTINGS, DEFAULT_STORE, resolveSettings } from './options.js';
 import type { LockDefaults, LockSettings } from './options.js';
-import { checkOptionNames, duration, wholeNumber } from '../core/validation.js';
+import { duration, wholeNumber } from '../core/validation.js';
 import type { Duration } from '../core/validation.js';
 
 export interface EngineOptions {
@@ -61,7 +61,6 @@ export function resolveEngineSettings(options: EngineOptions): EngineSettings {
   }
   const allStores = new Map(Object.entries({ [DEFAULT_STORE]: store, ...stores }));
   allStores.forEach(checkStore);
-  checkOptionNames('http', http, ['busyStatus']);
   return {
     stores: allStores,
     defaults: resolveSettings('defaults', defaults, BUILT_IN_SETTINGS),

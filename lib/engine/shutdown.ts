@@ -10,9 +10,17 @@ interface Stoppable {
   stop(): Promise<void>;
 }
 
+/** Takes in work by itself, as a queue's worker does, and must stop before locks are refused. */
+export interface Consumer {
+  stop(): void;
+  /** Whether work that it has taken may still ask for a lock. */
+  readonly isBusy: boolean;
+}
+
 /** Closes an engine without ever freeing a lock under running work. */
 export class Shutdown {
   private readonly elections = new Set<Stoppable>();
+  private readonly consumers: Consumer[] = [];
   private electionsStopped = false;
   private drained: Promise<void> | undefined;
   private closed: Promise<void> | undefined;
@@ -24,6 +32,15 @@ export class Shutdown {
     private readonly clock: Clock,
     private readonly timeout: number,
   ) {}
+
+  /** Whether no call waits for a lock or holds one. */
+  get isIdle(): boolean {
+    return this.pending.isEmpty && this.acquirers.every(({ holders }) => holders.size === 0);
+  }
+
+  addConsumer(consumer: Consumer): void {
+    this.consumers.push(consumer);
+  }
 
   /** Returns whether elections may still start. */
   addElection(election: Stoppable): boolean {
@@ -51,12 +68,16 @@ export class Shutdown {
   }
 
   private async waitForHolders(): Promise<void> {
-    const { acquirers, pending } = this;
+    const { acquirers, consumers, pending } = this;
     this.stopElections();
+    for (const consumer of consumers) consumer.stop();
+    const haveStopped = () => !consumers.some(({ isBusy }) => isBusy);
+    // A timeout of their own, or a slow job would leave no time for the last holders.
+    if (!haveStopped()) await this.until(haveStopped, this.timeout);
+
     pending.refuseNewCalls();
     for (const { cohorts } of acquirers) cohorts.close();
-    const isIdle = () => pending.isEmpty && acquirers.every(({ holders }) => holders.size === 0);
-    await this.until(isIdle, this.timeout);
+    await this.until(() => this.isIdle, this.timeout);
 
     pending.failAll();
     const overdue = acquirers.flatMap(({ holders }) => holders.all());

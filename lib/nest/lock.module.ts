@@ -4,15 +4,16 @@ import type {
   OnApplicationShutdown,
   OnModuleInit,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR } from '@nestjs/core';
+import { APP_INTERCEPTOR, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { createLockService } from '../create-lock-service.js';
 import type { LockModuleOptions } from '../create-lock-service.js';
 import { LockInterceptor } from './decorator/lock.interceptor.js';
 import { LockService } from '../lock.service.js';
 import { LockMetricsAspect } from '../observe/metrics.aspect.js';
-import { HttpErrorsInterceptor } from './http-errors.interceptor.js';
+import { Integrations } from './integrations/integrations.js';
 import { startupChecks } from './startup/checks.js';
 import { ProviderScanner } from './startup/provider-scanner.js';
+import { RequestInterceptor } from './transports/request.interceptor.js';
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<LockModuleOptions>()
@@ -38,7 +39,13 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     },
     LockInterceptor,
     ProviderScanner,
-    { provide: APP_INTERCEPTOR, useClass: HttpErrorsInterceptor },
+    Integrations,
+    {
+      provide: APP_INTERCEPTOR,
+      inject: [HttpAdapterHost, ApplicationConfig, LockService, MODULE_OPTIONS_TOKEN],
+      useFactory: (...args: ConstructorParameters<typeof RequestInterceptor>) =>
+        new RequestInterceptor(...args),
+    },
   ],
   exports: [LockService, LockInterceptor, LockMetricsAspect],
 })

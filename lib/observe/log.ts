@@ -1,27 +1,43 @@
 import type { LoggerService } from '@nestjs/common';
-import type { LockEvents } from '../engine/events.js';
+import { LockError } from '../core/errors.js';
+import type { LockEvents, LossCause } from '../engine/events.js';
 
 const PERIOD = 10_000;
+const MOST_KEYS = 10;
 
-/** Logs what an operator should know of. Lines name locks by label, never by key. */
+const CAUSES: Record<LossCause, string> = {
+  stalled: 'this process did not run in time to renew it',
+  unreachable: 'the store did not answer its renewals',
+  revoked: 'the store no longer had it',
+  expired: 'its fixed lease ran out',
+  maxHold: 'the work outlasted maxHold',
+  shutdown: 'the work outlasted shutdownTimeout',
+};
+
+/** Logs what an operator should know of. Lines name locks by label, and by key only with `logKeys`. */
 export function logEvents(
   events: LockEvents,
   logger: Pick<LoggerService, 'log' | 'warn' | 'error'>,
+  logKeys: boolean,
 ): void {
+  const withKeys = (line: string, keys: readonly string[]) =>
+    logKeys && keys.length > 0 ? `${line} [${describeKeys(keys)}]` : line;
   const mayLogLoss = allowance(10);
   const mayLogDegraded = allowance(1);
   const mayLogFault = allowance(1);
 
-  events.on('lost', ({ label, store }) => {
+  events.on('lost', ({ label, store, keys }, { cause, token, held }) => {
     if (!mayLogLoss(store)) return;
-    logger.error(`Lock ${JSON.stringify(label)} was lost before its work ended`);
+    const facts = `cause ${cause}, token ${token ?? 'none'}, held ${Math.round(held)} ms`;
+    const message = `Lock ${JSON.stringify(label)} was lost before its work ended: ${CAUSES[cause]} (${facts})`;
+    logger.error(withKeys(message, keys));
   });
-  events.on('retry', (_call, { attempt, delay, error }) => {
-    logger.warn(`Retry ${attempt} in ${delay} ms: ${error.message}`);
+  events.on('retry', ({ keys }, { attempt, delay, error }) => {
+    logger.warn(withKeys(`Retry ${attempt} in ${delay} ms: ${error.message}`, keys));
   });
-  events.on('degraded', ({ label, store }) => {
+  events.on('degraded', ({ label, store, keys }) => {
     const message = `Lock ${JSON.stringify(label)} is degraded: store "${store}" is down, so it excludes only within this process`;
-    if (mayLogDegraded(store)) logger.warn(message);
+    if (mayLogDegraded(store)) logger.warn(withKeys(message, keys));
   });
   events.on('storeError', (store, error) => {
     if (mayLogFault(store)) logger.warn(`Lock store "${store}" failed (${error.message})`);
@@ -31,9 +47,17 @@ export function logEvents(
     else logger.log(`The circuit breaker of lock store "${store}" is closed`);
   });
   events.on('warning', (message, error) => {
-    if (error === undefined) logger.warn(message);
-    else logger.error(message, (error as Error | null)?.stack ?? error);
+    if (error === undefined) return void logger.warn(message);
+    const keys = error instanceof LockError && error.key !== undefined ? [error.key] : [];
+    logger.error(withKeys(message, keys), (error as Error | null)?.stack ?? error);
   });
+}
+
+/** Quoted, so that a key cannot end the line or forge another. */
+function describeKeys(keys: readonly string[]): string {
+  const shown = keys.slice(0, MOST_KEYS).map((key) => JSON.stringify(key));
+  const more = keys.length > MOST_KEYS ? ` and ${keys.length - MOST_KEYS} more` : '';
+  return `${keys.length === 1 ? 'key' : 'keys'} ${shown.join(', ')}${more}`;
 }
 
 /** An outage hits every call, so each store gets only so many lines of a kind in a period. */

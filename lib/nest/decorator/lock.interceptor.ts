@@ -82,7 +82,9 @@ export class LockInterceptor {
 
   private addPlan(locked: LockedMethod): Plan {
     const { name, options, sample } = locked;
-    const plan = naming(name, () => this.engine.plan('@DistributedLock', options));
+    const plan =
+      locked.plan?.(this.engine) ??
+      naming(name, () => this.engine.plan('@DistributedLock', options));
     // A namespace's function may need a request.
     const unnamed = { ...plan, settings: { ...plan.settings, namespace: false as const } };
     naming(name, () => this.engine.createCall(unnamed, sample.key, sample.options));

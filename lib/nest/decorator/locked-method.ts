@@ -2,7 +2,9 @@ import { isPromise } from 'node:util/types';
 import { LockUsageError } from '../../core/errors.js';
 import type { KeyWithMode, LockKey } from '../../core/keys.js';
 import { checkOptionNames, invalid, oneOf } from '../../core/validation.js';
+import type { Plan } from '../../engine/call.js';
 import type { CallOptions } from '../../engine/create-call.js';
+import type { LockEngine } from '../../engine/engine.js';
 import { BUILT_IN_SETTINGS, resolveSettings } from '../../engine/options.js';
 import type { LockOptions } from '../../engine/options.js';
 import { compileTemplate } from './key-template.js';
@@ -24,6 +26,8 @@ export interface LockedMethod {
   readonly options: LockOptions;
   /** Stands for its calls, so that start-up can check their modes and note against the store. */
   readonly sample: { readonly key: LockKey; readonly options: CallOptions };
+  /** Replaces the usual plan, which is `options` over the module's defaults. */
+  readonly plan?: (engine: LockEngine) => Plan;
   readonly keyOf: FromCall<LockKey>;
   readonly callOptionsOf: FromCall<CallOptions> | undefined;
   readonly appliesTo: FromCall<boolean> | undefined;
@@ -52,12 +56,12 @@ export function describeLockedMethod(
 }
 
 /** Adds the method's name to a usage error, since a start-up stack trace does not show it. */
-export function naming<T>(name: string, check: () => T): T {
+export function naming<T>(name: string, check: () => T, decorator = '@DistributedLock'): T {
   try {
     return check();
   } catch (error) {
     if (!(error instanceof LockUsageError)) throw error;
-    throw new LockUsageError(`@DistributedLock on ${name}: ${error.message}`, error.key);
+    throw new LockUsageError(`${decorator} on ${name}: ${error.message}`, error.key);
   }
 }
 

@@ -1,0 +1,43 @@
+import { withMembers } from './discovery.js';
+import type { Intake } from './intake.js';
+import { around, asNewOwner } from './patch.js';
+import type { AnyFunction } from './patch.js';
+
+/** The `Worker` of BullMQ. */
+interface Worker {
+  processJob: AnyFunction;
+  getNextJob: AnyFunction;
+  close(): Promise<void>;
+}
+
+/** The `WorkerHost` of @nestjs/bullmq, whose `worker` throws until `_worker` is set. */
+interface WorkerHost {
+  worker: Worker;
+  _worker?: Worker;
+}
+
+interface BullExplorer {
+  registerWorkers: AnyFunction;
+}
+
+/** Makes each job a new owner, and stops the workers before locks are refused. */
+export function isolateWorkers(instances: readonly object[], intake: Intake): void {
+  const hosts = withMembers<WorkerHost>(instances, 'worker');
+  const workers = new Set<Worker>();
+
+  const findWorkers = () => {
+    const candidates = [...instances, ...hosts.flatMap((host) => host._worker ?? [])];
+    for (const worker of withMembers<Worker>(candidates, 'processJob', 'getNextJob', 'close')) {
+      if (!workers.has(worker)) around(worker, 'processJob', asNewOwner);
+      workers.add(worker);
+    }
+  };
+
+  // The workers are made before our hook or after it, by import order, or by hand at any time.
+  findWorkers();
+  for (const explorer of withMembers<BullExplorer>(instances, 'registerWorkers')) {
+    around(explorer, 'registerWorkers', (proceed) => (proceed(), findWorkers()));
+  }
+  // Closing waits for the running jobs, and may be repeated, as @nestjs/bullmq will.
+  intake.onStop(() => [...workers].map((worker) => worker.close()));
+}

@@ -1,0 +1,74 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { OnApplicationBootstrap, OnModuleInit } from '@nestjs/common';
+import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import { LockService } from '../../lock.service.js';
+import { findJobs, prepareElections, tickGates } from '../schedule/jobs.js';
+import { maskGraphQlErrors } from '../transports/graphql-errors.js';
+import { MessageErrorsFilter, attachFilter } from '../transports/message-errors.filter.js';
+import { isolateWorkers } from './bullmq.js';
+import { instancesOf } from './discovery.js';
+import { isolateEvents } from './events.js';
+import { isolateRequests } from './http-server.js';
+import { Intake } from './intake.js';
+import { isolateReplies, isolateServers } from './microservices.js';
+import { isolateScheduledJobs } from './scheduler.js';
+
+/** Fits the locks to whichever of Nest's own packages the app uses, each at the moment that it can. */
+@Injectable()
+export class Integrations implements OnModuleInit, OnApplicationBootstrap {
+  private readonly intake: Intake;
+  /** A microservice of Nest 11 runs its hooks twice if `init` is called before `listen`. */
+  private phase: 'created' | 'initialised' | 'started' = 'created';
+
+  /** Nest reads the handlers of gateways and microservices before it runs any hook. */
+  constructor(
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
+    @Inject(LockService) private readonly locks: LockService,
+  ) {
+    this.intake = new Intake(locks.engine);
+    attachFilter(modules, new MessageErrorsFilter(host, locks));
+    isolateServers(modules, this.intake);
+    // The scheduler's hook may run before ours, and would report a shared key less clearly.
+    findJobs(modules);
+  }
+
+  /** All providers exist, and no event handler or scheduled job is registered yet. */
+  async onModuleInit(): Promise<void> {
+    if (this.phase !== 'created') return;
+    this.phase = 'initialised';
+    const { modules, locks, intake } = this;
+    const instances = instancesOf(modules);
+    const jobs = findJobs(modules);
+    isolateRequests(this.host.httpAdapter);
+    isolateEvents(instances, intake);
+    isolateWorkers(instances, intake);
+    isolateScheduledJobs(instances, tickGates(jobs, locks, intake));
+    if (jobs.length > 0) afterBootstrap(modules, prepareElections(jobs, locks));
+    await isolateReplies(instances);
+  }
+
+  /** The GraphQL schema is built. */
+  onApplicationBootstrap(): void {
+    if (this.phase !== 'initialised') return;
+    this.phase = 'started';
+    maskGraphQlErrors(instancesOf(this.modules), this.locks.events);
+  }
+}
+
+/**
+ * Calls `start` once, after the last module's bootstrap hook. Ours is among the first, and a leader
+ * that began then could send events that have no handlers yet.
+ */
+function afterBootstrap(modules: ModulesContainer, start: () => void): void {
+  const inOrder = [...modules.values()]
+    .filter((module) => module.getProviderByKey(module.metatype).isDependencyTreeStatic())
+    .sort((one, other) => +other.isGlobal - +one.isGlobal || other.distance - one.distance);
+  const last = inOrder.at(-1)!.instance as Partial<OnApplicationBootstrap>;
+  const own = last.onApplicationBootstrap?.bind(last);
+  last.onApplicationBootstrap = async () => {
+    last.onApplicationBootstrap = own;
+    await own?.();
+    start();
+  };
+}

@@ -1,0 +1,102 @@
+import { isPromise, isProxy } from 'node:util/types';
+import type { ModulesContainer } from '@nestjs/core';
+import { Observable, isObservable } from 'rxjs';
+import { detach } from '../../engine/detach.js';
+import { expectReply } from '../transports/message-errors.filter.js';
+import { isObject, withMembers } from './discovery.js';
+import type { Intake } from './intake.js';
+import { advised, around, asNewOwner } from './patch.js';
+import type { AnyFunction } from './patch.js';
+
+type Handler = (data: unknown, context: unknown) => unknown;
+type AddHandler = (pattern: unknown, handler: Handler, isEvent?: boolean, extras?: object) => void;
+
+/** The `Server` of @nestjs/microservices. */
+interface Server {
+  addHandler: AddHandler;
+  listen: AnyFunction;
+  close(): unknown;
+}
+
+interface ClientProxy {
+  send: AnyFunction;
+  createObserver: AnyFunction;
+}
+
+/** In a variable, so that no bundler follows the import. */
+const PACKAGE = '@nestjs/microservices';
+
+const isolatedClients = new WeakSet<object>();
+
+/** Makes each message a new owner, and stops the app's servers before locks are refused. */
+export function isolateServers(modules: ModulesContainer, intake: Intake): void {
+  // Early releases of Nest 11, and Nest 10, show their servers to nobody.
+  modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
+    around(server, 'addHandler', (proceed, [pattern, handler, isEvent, extras]) =>
+      proceed([pattern, watchHandler(handler, isEvent, intake), isEvent, extras]),
+    );
+    closeOnStop(server, intake);
+  });
+}
+
+function watchHandler(handler: Handler, isEvent: boolean | undefined, intake: Intake): Handler {
+  // A closed server cannot reply, or else it waits for its requests by itself.
+  const track = (result: unknown) => (isEvent ? intake.track(result) : result);
+  // Behind an interceptor, the handler runs only when the server subscribes.
+  const watchStream = (result: unknown) =>
+    isObservable(result)
+      ? track(new Observable((subscriber) => detach(() => result.subscribe(subscriber))))
+      : result;
+
+  return advised(handler, (proceed, [, context]) => {
+    if (!isEvent && isObject(context)) expectReply(context);
+    const result = detach(proceed);
+    return isPromise(result) ? track(result.then(watchStream)) : watchStream(result);
+  });
+}
+
+/** Nest closes the server too, before us or after an early `drain()`, and not all allow that twice. */
+function closeOnStop(server: Server, intake: Intake): void {
+  let isListening = false;
+  let closed: Promise<unknown> | undefined;
+  around(server, 'listen', (proceed) => {
+    isListening = true;
+    closed = undefined;
+    return detach(proceed);
+  });
+  around(server, 'close', (proceed) => {
+    isListening = false;
+    return (closed ??= new Promise((resolve) => resolve(proceed())));
+  });
+  intake.onStop(() => (isListening ? [server.close()] : []));
+}
+
+/** A reply would otherwise run in the context of whichever call opened the connection. */
+export async function isolateReplies(instances: readonly object[]): Promise<void> {
+  // The import reaches clients that are no providers. In a bundle it fails, or finds another copy.
+  const imported = (await import(/* webpackIgnore: true */ PACKAGE).catch(() => undefined)) as
+    { ClientProxy?: { prototype: object } } | undefined;
+  const candidates = [...instances, ...instances.flatMap(fieldsOf)];
+  const clients = withMembers<ClientProxy>(candidates, 'send', 'createObserver');
+
+  for (const client of [imported?.ClientProxy?.prototype, ...clients].filter(isObject)) {
+    const prototype = definerOf(client, 'createObserver') as ClientProxy | null;
+    if (!prototype || isolatedClients.has(prototype)) continue;
+    isolatedClients.add(prototype);
+    around(prototype, 'createObserver', (proceed) => advised(proceed() as AnyFunction, asNewOwner));
+  }
+}
+
+/** Where `@Client()` puts a client, and where one made in a constructor is kept. No getter runs. */
+function fieldsOf(instance: object): object[] {
+  // A provider's value may be a huge table or buffer.
+  if (isProxy(instance) || Symbol.iterator in instance) return [];
+  return Object.values(Object.getOwnPropertyDescriptors(instance))
+    .map(({ value }): unknown => value)
+    .filter((value) => isObject(value) && !isProxy(value)) as object[];
+}
+
+function definerOf(target: object | null, member: string): object | null {
+  if (!target || Object.hasOwn(target, member)) return target;
+  return definerOf(Object.getPrototypeOf(target) as object | null, member);
+}
