@@ -1,32 +1,32 @@
-import type { Answer } from '../../contract/store.js';
-import { redacted } from '../redis-client/errors.js';
+import type { ServerIncarnation } from '../redis-client/primary.js';
 import type { Job, Route } from '../redis-client/replay-queue.js';
-import type { Setup } from './options.js';
-import { answerOf, encode } from './protocol.js';
-import type { Postscript, Replies, Reply, Request, Sender } from './protocol.js';
+import { encode } from './protocol.js';
+import type { Operation, Replies, Request } from './protocol.js';
 import { BATCH } from './scripts.js';
 
-export type Outcome = Answer | number | boolean | Promise<never>;
-
-export interface BatchSource extends Sender {
-  readonly setup: Setup;
-  /** The pid and host, as records hold them. */
-  readonly owner: string;
+export interface BatchSource {
+  readonly hash: string;
+  /** The arguments that precede the requests, for a batch that is about to take this route. */
+  header(route: Route): string[];
+  /** Repeats a release whose caller has had its answer. */
+  resend(release: Request): void;
 }
 
-const timeUntil = (end: number, now: number): string =>
-  end > now ? `${Math.ceil(end - now)}` : '0';
+/** What these promise must be on the replicas before it counts. */
+const LEASING = new Set<Operation>(['try', 'acquire', 'acquireRun', 'adopt', 'renew', 'transfer']);
 
-const makesLease = ({ operation }: Request): boolean =>
-  operation === 'acquire' || operation === 'renew';
+export const givesLease = ({ operation }: Request): boolean => LEASING.has(operation);
 
-/** The requests of one script call, and what its replies mean. */
+/** The requests of one script call, and how its sending went. */
 export class Batch implements Job<Replies> {
   readonly deadline: number;
-  /** The server that has been sent this batch, and how often it may have run it. */
-  server?: string;
+  /** The connection that was last sent this batch. */
+  incarnation?: ServerIncarnation;
+  /** Whether the replicas have its writes, if they had to. */
+  isReplicated = true;
+  afterFailover: (() => void) | undefined;
+  /** How often the current server may have run it. */
   private runs = 0;
-  private replicated = true;
 
   constructor(
     readonly requests: Request[],
@@ -35,29 +35,24 @@ export class Batch implements Job<Replies> {
     this.deadline = requests[requests.length - 1]!.deadline;
   }
 
-  run({ primary, incarnation, epoch }: Route): Promise<Replies> {
-    const { base, setup, owner } = this.source;
-    this.runs = incarnation.id === this.server ? this.runs + 1 : 1;
-    this.server = incarnation.id;
-    this.replicated = true;
+  /** An earlier run may have done the work, and lost its reply. */
+  get wasRepeated(): boolean {
+    return this.runs > 1;
+  }
 
-    const now = performance.now();
-    const header = [
-      setup.session,
-      owner,
-      incarnation.id,
-      `${epoch}`,
-      timeUntil(incarnation.emptyGraceEnd, now),
-      timeUntil(incarnation.staleGraceEnd, now),
-      `${Math.floor(now)}`,
-      setup.layout.channels,
-    ];
-    const args = encode(header, this.requests, this.source);
-    const replies = primary.connection.run(BATCH, [base], args) as Promise<Replies>;
-    if (!primary.replicas.mustAcknowledge || !this.requests.some(makesLease)) return replies;
+  run(route: Route): Promise<Replies> {
+    const { primary, incarnation } = route;
+    this.runs = incarnation.id === this.incarnation?.id ? this.runs + 1 : 1;
+    this.incarnation = incarnation;
+    this.isReplicated = true;
+
+    const args = encode(this.source.header(route), this.requests);
+    const replies = primary.connection.run(BATCH, [this.source.hash], args) as Promise<Replies>;
+    if (primary.replicas.mayExist) this.afterFailover = () => this.resendReleases();
+    if (!primary.replicas.mustAcknowledge || !this.requests.some(givesLease)) return replies;
     const acknowledged = primary.replicas.acknowledge(this.deadline);
-    return Promise.all([replies, acknowledged]).then(([answered, replicated]) => {
-      this.replicated = replicated;
+    return Promise.all([replies, acknowledged]).then(([answered, isReplicated]) => {
+      this.isReplicated = isReplicated;
       return answered;
     });
   }
@@ -66,24 +61,11 @@ export class Batch implements Job<Replies> {
     this.runs--;
   }
 
-  postscripts(replies: Reply[]): Postscript[] {
-    return replies.slice(this.requests.length) as unknown as Postscript[];
-  }
-
-  outcomes(replies: Reply[]): Outcome[] {
-    return this.requests.map((request, index) => this.outcome(request, replies[index]!));
-  }
-
-  private outcome(request: Request, reply: Reply): Outcome {
-    if (typeof reply === 'string') return Promise.reject(redacted(new Error(reply)));
-    if (!request.claim) return reply === 1;
-    // The first run may have released it, and lost its reply.
-    if (request.operation === 'release') return reply === 1 || this.runs > 1;
-    // Nor does a refused renewal count: this may be an old primary that never saw the grant.
-    if (!this.replicated && typeof reply === 'number') {
-      return Promise.reject(new Error('The replicas of the Redis primary did not acknowledge'));
+  /** Releases do not wait for the replicas, so the new primary may have missed them. */
+  private resendReleases(): void {
+    for (const request of this.requests) {
+      const { operation } = request;
+      if (operation === 'release' || operation === 'withdraw') this.source.resend(request);
     }
-    if (request.operation === 'acquire') return answerOf(reply, request.millis);
-    return reply === 1 ? request.millis : 0;
   }
 }

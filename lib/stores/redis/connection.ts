@@ -1,105 +1,152 @@
-import type {
-  Answer,
-  Claim,
-  Finding,
-  HeldLock,
-  LockState,
-  StoreConnection,
-} from '../../contract/store.js';
+import type { Answer, Claim, Finding, Grant, HeldLock } from '../../contract/store.js';
+import type { LockState, StoreConnection } from '../../contract/store.js';
 import { RedisClient } from '../redis-client/client.js';
-import { diagnose } from './diagnose.js';
-import { Inspector } from './inspector.js';
-import { passOn } from './news.js';
-import type { Setup } from './options.js';
-import type { ClaimRequest } from './protocol.js';
-import { Shard } from './shard.js';
 import type { Template } from '../redis-client/target.js';
+import { afterDelays } from './delays.js';
+import { diagnose } from './diagnose.js';
+import { inspect, list, readClaims } from './inspector.js';
+import { fieldOf } from './layout.js';
+import { Migration } from './migration.js';
+import type { Setup } from './options.js';
+import { parseNotification } from './protocol.js';
+import type { Operation } from './protocol.js';
+import { termsFor } from './records.js';
+import { Shard } from './shard.js';
 
 export class RedisConnection implements StoreConnection {
   private readonly client: RedisClient;
   private readonly shards: Shard[];
-  private readonly inspector: Inspector;
+  private readonly migrations: Migration[];
+  private readonly termsOf: (claim: Claim) => string;
+  /** The tokens of claims whose lingering release may be sent again. */
+  private readonly lingering = new WeakMap<Claim, number>();
   private announcing = false;
 
   constructor(
     private readonly template: Template,
     private readonly setup: Setup,
   ) {
-    const isUnreplicated = () =>
-      setup.layout.bases.every(
-        (base) => this.client.primaryFor(base)?.replicas.mustAcknowledge === false,
-      );
-    const events = {
-      subscribed: () => this.announceReconnection(),
-      message: (message: string) => passOn(message, setup.listener, isUnreplicated()),
-    };
-    this.client = new RedisClient(template, setup, events);
-    this.shards = setup.layout.bases.map((base) => new Shard(base, setup, this.client, events));
-    this.inspector = new Inspector(
-      this.shards.map(({ queue }) => queue),
-      this.client,
-      setup,
-    );
+    const message = (lines: string) => lines.split('\n').forEach((line) => this.notify(line));
+    const reconnected = () => this.announceReconnection();
+    this.termsOf = termsFor(setup.pid, setup.host);
+    this.client = new RedisClient(template, setup, { message, subscribed: reconnected });
+    this.shards = setup.layout.hashes.map((_, index) => {
+      const inUse = () => this.migrations[index]!.watch();
+      return new Shard(index, setup, this.client, { message, reconnected, inUse });
+    });
+    this.migrations = this.shards.map((shard) => new Migration(shard, this.shards, setup));
   }
 
   acquire(claim: Claim): Promise<Answer> {
-    return this.send('acquire', claim, claim.ttl) as Promise<Answer>;
+    const operation = !claim.queue ? 'try' : claim.acceptsRun ? 'acquireRun' : 'acquire';
+    return this.take(operation, claim, '');
   }
 
   renew(claim: Claim, ttl: number, token: number | undefined): Promise<number> {
-    return this.send('renew', claim, Math.ceil(ttl), token) as Promise<number>;
+    return this.send('renew', claim, Math.ceil(ttl), `${token ?? '-'} `);
   }
 
   release(claim: Claim, linger: number): Promise<boolean> {
-    return this.send('release', claim, linger > 0 ? Math.ceil(linger) : 0) as Promise<boolean>;
+    const shard = this.shardOf(claim.key);
+    const token = shard.tokenOf(claim.id) ?? this.lingering.get(claim);
+    shard.forget(claim.id);
+    if (!(linger > 0)) return this.send(token ? 'release' : 'withdraw', claim, 0, '');
+    if (token) this.lingering.set(claim, token);
+    return this.send(token ? 'release' : 'withdraw', claim, Math.ceil(linger), `${token ?? '-'}`);
+  }
+
+  transfer(claim: Claim, ticket: string, ttl: number): Promise<boolean> {
+    const token = this.shardOf(claim.key).tokenOf(claim.id) ?? '-';
+    return this.send('transfer', claim, Math.ceil(ttl), `${token} ${ticket}`);
+  }
+
+  /** The contract has no "later" for this, so it sits out what it can of a grace period. */
+  async adopt(claim: Claim, ticket: string): Promise<Grant | undefined> {
+    const { clock, timeout } = this.setup;
+    const ask = (): Promise<Answer | undefined> => this.take('adopt', claim, `- ${ticket}`);
+    const answer = await afterDelays(ask, 0.8 * timeout, clock);
+    if (answer?.status !== 'later') return answer as Grant | undefined;
+    throw new Error(`Redis grants nothing for ${answer.retryIn} ms; the ticket is still good`);
+  }
+
+  annotate(claim: Claim, text: string): Promise<void> {
+    return this.send('annotate', claim, 0, `- ${text}`);
   }
 
   inspect(key: string): Promise<LockState> {
-    return this.inspector.inspect(key);
+    return inspect(this.shardOf(key), key);
   }
 
-  list(prefix: string): AsyncIterable<HeldLock> {
-    return this.inspector.list(prefix);
+  async *list(prefix: string): AsyncIterable<HeldLock> {
+    for (const shard of this.shards) yield* list(shard, prefix);
   }
 
   /** Holders are evicted by name, so a request that is sent twice spares those who came next. */
   async forceRelease(key: string): Promise<boolean> {
-    const holders = (await this.inspector.claims(key)).filter(({ place }) => place === 0);
-    const deadline = this.client.deadline();
-    const name = this.setup.layout.nameOf(key);
-    const evict = (holder: string) =>
-      this.shardOf(key).add({ operation: 'evict', name, holder, deadline });
-    await Promise.all(holders.map((holder) => evict(holder.name)));
+    const shard = this.shardOf(key);
+    const holders = (await readClaims(shard, key)).filter(({ holder }) => holder);
+    await Promise.all(holders.map(({ name }) => shard.ask('evict', fieldOf(key), name)));
     return holders.length > 0;
   }
 
   async ping(): Promise<void> {
-    await this.inspector.queueToEachPrimary();
+    const read = (shard: Shard) => shard.command(({ client }) => client.hget(shard.hash, '~state'));
+    await Promise.all(this.shards.map(read));
   }
 
   diagnose(): Promise<Finding[]> {
-    return diagnose(this.template, this.setup);
+    const connect = (setup: Setup) => new RedisConnection(this.template, setup);
+    return diagnose(this.template, this.setup, connect);
   }
 
   close(): Promise<void> {
+    for (const shard of this.shards) shard.close();
     this.client.close();
     return Promise.resolve();
   }
 
-  private send(operation: ClaimRequest['operation'], claim: Claim, millis: number, token?: number) {
-    const deadline = this.client.deadline();
-    return this.shardOf(claim.key).add({ operation, deadline, claim, millis, token });
+  private take(operation: Operation, claim: Claim, details: string): Promise<Answer> {
+    const migration = this.migrations[this.setup.layout.shardOf(claim.key)]!;
+    if (migration.isClear()) return this.send(operation, claim, claim.ttl, details);
+    return migration.guard(
+      () => this.send(operation, claim, claim.ttl, details),
+      () => this.release(claim, 0),
+    );
+  }
+
+  /** @param details What follows the claim's name in the request's subject. */
+  private send<Outcome>(operation: Operation, claim: Claim, millis: number, details: string) {
+    return this.shardOf(claim.key).send<Outcome>({
+      operation,
+      field: fieldOf(claim.key),
+      subject: `${this.setup.session}:${claim.id} ${details}`,
+      millis,
+      terms: this.termsOf(claim),
+      claim,
+      deadline: this.client.deadline(),
+    });
   }
 
   private shardOf(key: string): Shard {
-    return this.shards[this.setup.layout.indexOf(key)]!;
+    return this.shards[this.setup.layout.shardOf(key)]!;
   }
 
-  /** Once for all the shards that a new connection serves. */
+  private notify(line: string): void {
+    const { listener } = this.setup;
+    const notification = parseNotification(line);
+    if (notification.event !== 'granted') return listener[notification.event](notification.id);
+    const { id, grant, span, since, generation } = notification;
+    // A grant from another generation may have been lost since.
+    const shard = this.shards.find((candidate) => candidate.generation.id === generation);
+    if (shard?.accept(id, grant, span)) listener.granted(id, grant, since);
+    else listener.wake(id);
+  }
+
+  /** Once for all shards, and after the grants that came before have reached the engine. */
   private announceReconnection(): void {
     if (this.announcing) return;
     this.announcing = true;
-    process.nextTick(() => {
+    this.setup.clock.defer(() => {
       this.announcing = false;
       this.setup.listener.reconnected();
     });

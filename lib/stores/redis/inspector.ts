@@ -1,104 +1,57 @@
-import type { HeldLock, LockHolder, LockState, LockWaiter } from '../../contract/store.js';
-import type { RedisClient } from '../redis-client/client.js';
-import { scan, scanStep } from '../redis-client/scan.js';
-import type { ReplayQueue } from '../redis-client/replay-queue.js';
-import { escapeKey } from './layout.js';
-import type { Connection } from '../redis-client/connection.js';
-import type { Setup } from './options.js';
-import { INSPECT } from './scripts.js';
+import type { HeldLock, LockState } from '../../contract/store.js';
+import { escapeGlob } from '../redis-client/scan.js';
+import { fieldOf, keyOf } from './layout.js';
+import { parseRecord } from './records.js';
+import type { StoredClaim } from './records.js';
+import { INSPECT, LIST } from './scripts.js';
+import type { Shard } from './shard.js';
 
-type Row = [record: string, timeLeft: number, place: number];
-type Page = [cursor: string, now: number, ...rows: Row[]];
+type ClaimsPage = [now: number, next: string, ...records: string[]];
+type FieldsPage = [now: number, cursor: string, fieldsAndValues: string[]];
 
-interface StoredClaim extends LockWaiter {
-  readonly name: string;
-  readonly token: number;
-  readonly timeLeft: number;
-  /** In the queue, or 0 for a holder. */
-  readonly place: number;
-}
-
-/** Reads locks in pages, so that neither a long queue nor a large database blocks Redis. */
-export class Inspector {
-  constructor(
-    private readonly queues: ReplayQueue[],
-    private readonly client: RedisClient,
-    private readonly setup: Setup,
-  ) {}
-
-  async inspect(key: string): Promise<LockState> {
-    const claims = await this.claims(key);
-    const holders = claims.filter(({ place }) => place === 0).sort((a, b) => a.token - b.token);
-    const waiters = claims.filter(({ place }) => place > 0).sort((a, b) => a.place - b.place);
-    return { holders: holders.map(asHolder), waiters: waiters.map(asWaiter) };
-  }
-
-  async claims(key: string): Promise<StoredClaim[]> {
-    const queue = this.queues[this.setup.layout.indexOf(key)]!;
-    const claims = new Map<string, StoredClaim>();
-    let cursor = '0';
-    do {
-      const page = await this.ask(queue, (connection) =>
-        connection.run(INSPECT, [queue.shardKey], [escapeKey(key), cursor]),
-      );
-      const [next, now, ...rows] = page as Page;
-      for (const claim of rows.map((row) => readRow(row, now))) claims.set(claim.name, claim);
-      cursor = next;
-    } while (cursor !== '0');
-    return [...claims.values()];
-  }
-
-  async *list(start: string): AsyncIterable<HeldLock> {
-    // SCAN may give a name twice.
-    const seen = new Set<string>();
-    for (const queue of await this.queueToEachPrimary()) {
-      const scanPage = (cursor: string, pattern: string) =>
-        this.ask(queue, ({ client }) => scanStep(client, cursor, pattern));
-      for await (const names of scan(scanPage, this.setup.layout.pattern(start))) {
-        const keys = names.flatMap((name) => this.setup.layout.keyOf(name) ?? []);
-        const fresh = keys.filter((key) => !seen.has(key) && seen.add(key));
-        const locks = fresh.map(async (key) => ({ key, ...(await this.inspect(key)) }));
-        yield* (await Promise.all(locks)).filter(({ holders }) => holders.length > 0);
-      }
-    }
-  }
-
-  /** Has every queue reach the server that has its names now. */
-  async queueToEachPrimary(): Promise<Iterable<ReplayQueue>> {
-    const reach = (queue: ReplayQueue) =>
-      this.ask(queue, (connection) =>
-        connection.client.mget(queue.shardKey).then(() => [connection, queue] as const),
-      );
-    return new Map(await Promise.all(this.queues.map(reach))).values();
-  }
-
-  private ask<Result>(
-    queue: ReplayQueue,
-    command: (connection: Connection) => Promise<Result>,
-  ): Promise<Result> {
-    const deadline = this.client.deadline();
-    return queue.send({ deadline, run: ({ primary }) => command(primary.connection) });
+/** Reads a lock's live claims in pages, so that a long queue does not block Redis. */
+export async function readClaims(shard: Shard, key: string): Promise<StoredClaim[]> {
+  let claims: StoredClaim[] = [];
+  for (let from = '-'; ;) {
+    const [now, next, ...records] = await shard.run<ClaimsPage>(INSPECT, [fieldOf(key), from]);
+    claims.push(...records.flatMap((record) => parseRecord(record, now) ?? []));
+    if (next === '-') return claims;
+    if (next === 'restart') claims = [];
+    from = next === 'restart' ? '-' : next;
   }
 }
 
-function readRow([record, timeLeft, place]: Row, now: number): StoredClaim {
-  const [name = '', access, terms, since, pid, ...host] = record.split(' ');
+export async function inspect(shard: Shard, key: string): Promise<LockState> {
+  const claims = await readClaims(shard, key);
+  const holders = claims.flatMap(({ holder }) => holder ?? []);
   return {
-    name,
-    mode: access === 'r1' ? 'read' : 'write',
-    token: Number(terms),
-    age: Math.max(0, now - Number(since)),
-    pid: Number(pid),
-    host: host.join(' '),
-    timeLeft,
-    place,
+    holders: holders.sort((a, b) => a.token! - b.token!),
+    waiters: claims.flatMap(({ waiter }) => waiter ?? []),
   };
 }
 
-const asWaiter = ({ host, pid, mode, age }: StoredClaim): LockWaiter => ({ host, pid, mode, age });
+/** The shard's held locks whose keys start with `start`. */
+export async function* list(shard: Shard, start: string): AsyncIterable<HeldLock> {
+  const pattern = `${escapeGlob(fieldOf(start))}*`;
+  // HSCAN may give a field twice.
+  const seen = new Set<string>();
+  let cursor = '0';
+  do {
+    const [now, next, fields] = await shard.run<FieldsPage>(LIST, [cursor, pattern]);
+    const locks: Promise<HeldLock>[] = [];
+    for (let i = 0; i < fields.length; i += 2) {
+      const key = keyOf(fields[i]!);
+      if (key === undefined || seen.has(key)) continue;
+      seen.add(key);
+      locks.push(describe(shard, key, parseRecord(fields[i + 1]!, now)));
+    }
+    yield* (await Promise.all(locks)).filter(({ holders }) => holders.length > 0);
+    cursor = next;
+  } while (cursor !== '0');
+}
 
-const asHolder = (claim: StoredClaim): LockHolder => ({
-  ...asWaiter(claim),
-  token: claim.token,
-  timeLeft: claim.timeLeft,
-});
+/** A sole holder's record is the whole lock. */
+async function describe(shard: Shard, key: string, sole?: StoredClaim): Promise<HeldLock> {
+  if (!sole?.holder) return { key, ...(await inspect(shard, key)) };
+  return { key, holders: sole.holder.timeLeft >= 0 ? [sole.holder] : [], waiters: [] };
+}

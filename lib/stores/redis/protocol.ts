@@ -1,94 +1,83 @@
-import type { Answer, Claim } from '../../contract/store.js';
-import { escapeKey } from './layout.js';
+import type { Answer, Claim, Grant } from '../../contract/store.js';
 
-/** The requests that batch.lua takes. `deadline` is a `performance.now()`. */
-export type Request = ClaimRequest | KeyRequest;
+/** The functions of operations.lua. */
+export type Operation =
+  | ('try' | 'acquire' | 'acquireRun' | 'adopt')
+  | ('renew' | 'transfer' | 'annotate' | 'release' | 'withdraw')
+  | ('evict' | 'import' | 'resume' | 'check' | 'sweep');
 
-export interface ClaimRequest {
-  readonly operation: 'acquire' | 'renew' | 'release';
-  readonly deadline: number;
-  readonly claim: Claim;
+/** One request to batch.lua. */
+export interface Request {
+  readonly operation: Operation;
+  /** The lock's field in the hash. */
+  readonly field: string;
+  /** `<claim name> <token> <argument>`, as far as the operation needs. */
+  readonly subject: string;
   /** The lease length, or a release's linger. */
   readonly millis: number;
-  readonly token: number | undefined;
-}
-
-export interface KeyRequest {
-  readonly operation: 'evict' | 'admit';
+  readonly terms: string;
+  readonly claim: Claim | undefined;
   readonly deadline: number;
-  /** The lock's name in Redis. */
-  readonly name: string;
-  /** The name of the claim to evict. */
-  readonly holder?: string;
-  readonly claim?: undefined;
 }
 
-/** Whose requests these are. */
-export interface Sender {
-  readonly base: string;
-  readonly session: string;
-  /** Whether a claim may stem from an earlier server. */
-  readonly mayBeForgotten?: (claim: Claim) => boolean;
-}
+/** A token, 1 or 0 for yes or no, a status with its details, or an error's text. */
+export type Reply = number | [status: string, detail: number, more?: string | number] | string;
 
-/** A token, 1 or 0 for yes or no, a status with its detail, or an error's text. */
-export type Reply = number | [status: string, detail: number] | string;
+/** Follows the replies: the hash's state, a lock that needs another script, or lines for the sender. */
+export type Trailer = [kind: 'state' | 'unfinished' | 'notifications', text: string];
 
 /** What the script returns. A number stands for a list of one. */
-export type Replies = Reply[] | number;
+export type Replies = (Reply | Trailer)[] | number;
 
-/** Follows the replies: a lock whose queue needs another script, or a message for the sender. */
-export type Postscript = ['unfinished', name: string] | ['news', message: string];
+/** One line of what a script has to tell a session. */
+export type Notification =
+  | { readonly event: 'wake' | 'lost'; readonly id: number }
+  | {
+      readonly event: 'granted';
+      readonly id: number;
+      readonly generation: string;
+      readonly grant: Grant & { readonly token: number };
+      readonly span: number;
+      readonly since: number;
+    };
 
-const accessOf = ({ mode, permits }: Claim): string =>
-  mode === 'read' ? ' r1 ' : permits === 1 ? ' w1 ' : ` w${permits} `;
-
-/** Appends the requests to `args`, as runs that state their operation and terms only once. */
-export function encode(args: string[], requests: Request[], sender: Sender): string[] {
-  const { base, mayBeForgotten } = sender;
-  const session = `${sender.session}:`;
+/** Appends the requests to `args`. Like ones state their operation and terms only once. */
+export function encode(args: string[], requests: Request[]): string[] {
+  args.push(`${requests.length}`);
+  for (const { field } of requests) args.push(field);
+  for (const { subject } of requests) args.push(subject);
   for (let start = 0, end = 1; start < requests.length; start = end++) {
     const first = requests[start]!;
-    if (!first.claim) {
-      args.push(first.operation, '1', '0', '0', first.name, first.holder ?? '');
-      continue;
-    }
-    while (!mayBeForgotten && isAlike(first, requests[end])) end++;
-    const run = requests.slice(start, end) as ClaimRequest[];
-    const [operation, detail] = operationOf(first, mayBeForgotten?.(first.claim));
-    args.push(operation, `${run.length}`, `${first.millis}`, `${detail}`);
-    for (const { claim } of run) args.push(base + escapeKey(claim.key));
-    for (const { claim } of run) args.push(session + claim.id + accessOf(claim));
+    while (isAlike(first, requests[end])) end++;
+    const span = first.claim?.tokenSpan ?? 1;
+    args.push(first.operation, `${end - start}`, `${first.millis}`, `${span}`, first.terms);
   }
   return args;
 }
 
-function isAlike({ operation, millis, claim }: ClaimRequest, next: Request | undefined): boolean {
-  if (next?.operation !== operation || next.millis !== millis) return false;
-  if (operation !== 'acquire') return true;
-  return next.claim.queue === claim.queue && next.claim.tokenSpan === claim.tokenSpan;
-}
+const isAlike = ({ operation, millis, terms }: Request, next: Request | undefined): boolean =>
+  next?.operation === operation && next.millis === millis && next.terms === terms;
 
-function operationOf(
-  { operation, claim, token }: ClaimRequest,
-  forgotten = false,
-): [string, number] {
-  if (operation === 'acquire') return [claim.queue ? 'acquire' : 'try', claim.tokenSpan];
-  if (operation === 'release') return [forgotten ? 'surrender' : 'release', 0];
-  return forgotten && token ? ['reclaim', token] : ['renew', 0];
-}
-
-export function answerOf(reply: Exclude<Reply, string>, ttl: number): Answer {
+export function parseAnswer(reply: Exclude<Reply, string>, ttl: number): Answer {
   if (typeof reply === 'number') return { status: 'granted', token: reply, ttl };
-  const [status, detail] = reply;
+  const [status, detail, run] = reply;
   switch (status) {
+    case 'granted':
+      return { status, token: detail, ttl, run: `${run}`.split(' ').map(Number) };
     case 'later':
       return { status, retryIn: detail };
     case 'mismatch':
       return { status, permits: detail };
-    case 'foreign':
-      return { status };
     default:
       return { status: 'taken', retryIn: detail, joined: status === 'joined' };
   }
+}
+
+export function parseNotification(line: string): Notification {
+  const [event, claimId, generation = '', ...numbers] = line.trimEnd().split(' ');
+  const id = Number(claimId);
+  if (event !== 'granted') return { event: event === 'lost' ? event : 'wake', id };
+  const [token = 0, span = 1, ttl = 0, since = 0, ...run] = numbers.map(Number);
+  const grant = { status: event, token, ttl, ...(run.length > 0 && { run }) } as const;
+  return { event, id, generation, grant, span, since };
 }

@@ -1,17 +1,30 @@
-import { WAITER_TTL } from '../../contract/store.js';
+import { LONGEST_RUN, POLL_INTERVAL, WAITER_TTL } from '../../contract/store.js';
 import { defineScript } from '../redis-client/script.js';
 import { lua } from './lua.generated.js';
 
-const assemble = (main: string) => defineScript(`local WAITER_TTL = ${WAITER_TTL}\n${main}`, lua);
+/** How long the server remembers that a socket was abandoned. */
+const EPOCH_TTL = 120_000;
 
-export const BATCH = assemble(lua.batch);
-export const INSPECT = assemble(lua.inspect);
+/** About how many fields one sweep visits. */
+const SWEEP_PAGE = 100;
 
-/** Every command that the scripts run, with `?` for a key that does not exist and `x` to stop a write. */
+const CONSTANTS = { EPOCH_TTL, LONGEST_RUN, POLL_INTERVAL, SWEEP_PAGE, WAITER_TTL };
+
+const preamble = `local ${Object.keys(CONSTANTS).join()} = ${Object.values(CONSTANTS).join()}\n`;
+
+export const BATCH = defineScript(preamble + lua.batch, lua);
+export const INSPECT = defineScript(preamble + lua.inspect, lua);
+export const LIST = defineScript(lua.list);
+export const LEGACY_STATUS = defineScript(lua.legacyStatus);
+export const LEGACY_HOLDERS = defineScript(lua.legacyHolders);
+
+/** What the scripts cannot do without, with `?` for a key that does not exist and `x` to stop a write. */
 export const SCRIPT_COMMANDS = [
-  ...['time', 'get ?', 'mget ?', 'set ? 0 x', 'del ?', 'unlink ?', 'type ?', 'strlen ?'],
-  ...['pttl ?', 'pexpire ? 0', 'pexpireat ? 0'],
-  ...['hget ? 0', 'hset ? 0 0 x', 'hdel ? 0', 'hincrby ? 0 x', 'hscan ? 0'],
-  ...['zadd ? x 0', 'zrem ? 0', 'zscore ? 0', 'zcard ?'],
-  ...['zcount ? 0 0', 'zrange ? 0 0', 'zrangebyscore ? 0 0'],
+  'time',
+  'get ?',
+  'hget ? 0',
+  'hmget ? 0',
+  'hset ? 0 0 x',
+  'hdel ? 0',
+  'hscan ? 0',
 ];

@@ -1,15 +1,32 @@
+import { randomBytes } from 'node:crypto';
+import type { Answer, Grant } from '../../contract/store.js';
 import { Batcher } from '../kit/batcher.js';
-import type { Claim } from '../../contract/store.js';
-import { Batch } from './batch.js';
-import type { BatchSource, Outcome } from './batch.js';
-import type { SubscriberEvents } from '../redis-client/topology/subscriber.js';
-import type { ReplayQueue } from '../redis-client/replay-queue.js';
-import type { Setup } from './options.js';
-import type { ServerIncarnation } from '../redis-client/primary.js';
-import type { Postscript, Replies, Request } from './protocol.js';
 import type { RedisClient } from '../redis-client/client.js';
+import type { Connection } from '../redis-client/connection.js';
+import { redacted } from '../redis-client/errors.js';
+import type { ServerIncarnation } from '../redis-client/primary.js';
+import type { ReplayQueue, Route } from '../redis-client/replay-queue.js';
+import type { Script } from '../redis-client/script.js';
+import { Batch, givesLease } from './batch.js';
+import type { BatchSource } from './batch.js';
+import { Generation } from './generation.js';
+import { LossWatch } from './loss-watch.js';
+import type { Setup } from './options.js';
+import { parseAnswer } from './protocol.js';
+import type { Operation, Replies, Reply, Request, Trailer } from './protocol.js';
+import { Sweeper } from './sweeper.js';
+import type { SweptPage } from './sweeper.js';
 
-/** Keeps a script to about 2 ms when every request in it hands a lock over. */
+export interface ShardEvents {
+  /** The lines that a script has for this session. */
+  message(lines: string): void;
+  /** Data or replies may have been lost. */
+  reconnected(): void;
+  /** Runs regularly while the connection has claims in the shard. */
+  inUse(): void;
+}
+
+/** Keeps a script to about 3 ms when every request in it hands a lock over. */
 const SCRIPT_SIZE = 64;
 
 /** A backlog goes as a pipeline of scripts, or a slow network would limit the throughput. */
@@ -21,80 +38,229 @@ const LIMITS = { inFlight: 16, overlap: 4, size: PIPELINE_SIZE };
 /** A cluster's shards already overlap with each other, and splitting makes their batches small. */
 const CLUSTER_LIMITS = { inFlight: 2, overlap: 1, size: PIPELINE_SIZE };
 
-/** The locks that share a base, and so a script call: all of them, or one hash tag's on Cluster. */
+/** In place of a token, for a claim that waits. */
+const WAITING = 0;
+
+const ignore = () => undefined;
+
+/** Fails one request of a batch. */
+const failure = (message: string) => Promise.reject(redacted(new Error(message)));
+
+/** The locks that share a hash, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
-  readonly queue: ReplayQueue;
-  readonly session: string;
-  readonly owner: string;
-  /** Set from a change of server until a grant shows that nothing can be reclaimed any more. */
-  mayBeForgotten?: (claim: Claim) => boolean;
-  private readonly batcher: Batcher<Request, Outcome>;
-  /** The claims that the current server has confirmed since that change. */
-  private confirmed = new WeakSet<Claim>();
-  private incarnation?: ServerIncarnation;
+  readonly base: string;
+  readonly hash: string;
+  readonly generation = new Generation();
+  /** While above 0, this connection's scripts hand no lock over, and ask for this many ms' delay. */
+  pause = 0;
+
+  /** The tokens of this connection's claims, by id. */
+  private readonly tokens = new Map<number, number>();
+  private readonly queue: ReplayQueue;
+  private readonly batcher: Batcher<Request, unknown>;
+  private readonly lossWatch: LossWatch;
+  private readonly sweeper: Sweeper;
+  /** Not named after the session, which a connection in a worker thread shares. */
+  private readonly epochField = `~epoch:${randomBytes(6).toString('hex')}`;
+  /** The connection in use, and the last one whose server the hash has been told of. */
+  private current?: ServerIncarnation;
+  private introduced?: ServerIncarnation;
+  /** A connection that only renews sees no release, so it goes by the leases. */
+  private renewedUntil = 0;
 
   constructor(
-    readonly base: string,
-    readonly setup: Setup,
+    index: number,
+    private readonly setup: Setup,
     private readonly client: RedisClient,
-    private readonly events: SubscriberEvents,
+    private readonly events: ShardEvents,
   ) {
-    this.session = setup.session;
-    this.owner = `${setup.pid} ${setup.host}`;
-    this.queue = client.openQueue(base, (incarnation) => this.arrive(incarnation));
-    const limits = setup.layout.clustered ? CLUSTER_LIMITS : LIMITS;
-    this.batcher = new Batcher((requests) => this.send(requests), limits);
+    const { layout, clock, restartGrace } = setup;
+    this.base = layout.bases[index]!;
+    this.hash = layout.hashes[index]!;
+    this.queue = client.openQueue(this.hash, (incarnation) => this.arrive(incarnation));
+    const limits = layout.clustered ? CLUSTER_LIMITS : LIMITS;
+    this.batcher = new Batcher((requests) => this.dispatch(requests), limits);
+    this.sweeper = new Sweeper(clock, (cursor) =>
+      this.ask<SweptPage>('sweep', '', `- - ${cursor}`),
+    );
+    this.lossWatch = new LossWatch(restartGrace, clock, {
+      isNeeded: () => this.hasAnythingToRestore(),
+      check: () => this.check().catch(ignore),
+      tick: () => events.inUse(),
+    });
   }
 
-  add(request: Request): Promise<Outcome> {
-    return this.batcher.add(request);
+  /** With replicas, only a waiter's own write shows that they have its grant. */
+  get trustsNotifications(): boolean {
+    return this.client.primaryFor(this.hash)?.replicas.mustAcknowledge === false;
   }
 
-  private send(requests: Request[]): Promise<Outcome[]> {
-    if (requests.length > SCRIPT_SIZE) return this.sendPipeline(requests);
+  get holdsLocks(): boolean {
+    for (const token of this.tokens.values()) if (token !== WAITING) return true;
+    return false;
+  }
+
+  tokenOf(claimId: number): number | undefined {
+    return this.tokens.get(claimId) || undefined;
+  }
+
+  send<Outcome>(request: Request): Promise<Outcome> {
+    return this.batcher.add(request) as Promise<Outcome>;
+  }
+
+  /** Sends a request that is about no claim of this connection. */
+  ask<Outcome>(operation: Operation, field: string, subject: string, millis = 0, terms = '') {
+    const deadline = this.client.deadline();
+    const request = { operation, field, subject, millis, terms, claim: undefined, deadline };
+    return this.send<Outcome>(request);
+  }
+
+  /** Sends a command outside the batches, to the server that has the hash. */
+  command<Result>(send: (connection: Connection) => Promise<Result>): Promise<Result> {
+    const deadline = this.client.deadline();
+    return this.queue.send({ deadline, run: ({ primary }) => send(primary.connection) });
+  }
+
+  run<Result>(script: Script, args: string[], keys = [this.hash]): Promise<Result> {
+    return this.command((connection) => connection.run(script, keys, args) as Promise<Result>);
+  }
+
+  /** Takes a grant that came unasked, unless it has to be confirmed. */
+  accept(claimId: number, grant: Grant, span: number): boolean {
+    if (!this.tokens.has(claimId) || !this.trustsNotifications) return false;
+    this.noteGrant(claimId, grant, span);
+    return true;
+  }
+
+  forget(claimId: number): void {
+    this.tokens.delete(claimId);
+  }
+
+  close(): void {
+    this.lossWatch.stop();
+    this.sweeper.stop();
+  }
+
+  header({ incarnation, primary, epoch }: Route): string[] {
+    const { session, renewsOnly, restartGrace, layout, clock } = this.setup;
+    const { id, openState, token, spanEnd } = this.generation;
+    const now = clock.now();
+    this.lossWatch.batchSent(now);
+    const isNew = incarnation !== this.introduced;
+    // Notifications are for the session's first connection, so a second one must publish them.
+    const sender = renewsOnly ? '-' : session;
+    const sentAt = primary.replicas.mustAcknowledge ? '-' : Math.floor(now);
+    const past = `${id} ${isNew ? incarnation.id : '-'} ${spanEnd} ${Math.ceil(restartGrace)}`;
+    const context = `${sender} ${sentAt} ${past} ${this.pause} ${layout.channels}`;
+    return [isNew ? '' : openState, `${token}`, this.epochField, `${epoch}`, context];
+  }
+
+  resend({ field, subject, millis, terms }: Request): void {
+    // Without its token, a claim cannot be put back in order to linger.
+    this.ask('withdraw', field, subject.split(' ')[0]!, millis, terms).catch(ignore);
+  }
+
+  private dispatch(requests: Request[]): Promise<unknown[]> {
+    if (requests.length > SCRIPT_SIZE) return this.dispatchPipeline(requests);
     const batch = new Batch(requests, this);
     return this.queue.send(batch).then((replies) => this.conclude(batch, replies));
   }
 
-  private async sendPipeline(requests: Request[]): Promise<Outcome[]> {
+  private async dispatchPipeline(requests: Request[]): Promise<unknown[]> {
     const batches: Batch[] = [];
     for (let start = 0; start < requests.length; start += SCRIPT_SIZE) {
       batches.push(new Batch(requests.slice(start, start + SCRIPT_SIZE), this));
     }
     const replies = await Promise.all(batches.map((batch) => this.queue.send(batch)));
-    return ([] as Outcome[]).concat(
+    return ([] as unknown[]).concat(
       ...batches.map((batch, i) => this.conclude(batch, replies[i]!)),
     );
   }
 
-  private conclude(batch: Batch, returned: Replies): Outcome[] {
+  private conclude(batch: Batch, returned: Replies): unknown[] {
+    const { requests } = batch;
     const replies = typeof returned === 'number' ? [returned] : returned;
-    if (replies.length > batch.requests.length) batch.postscripts(replies).forEach(this.followUp);
-    if (this.mayBeForgotten && batch.server === this.incarnation?.id) {
-      for (const [index, { operation, claim }] of batch.requests.entries()) {
-        if (!claim || typeof replies[index] !== 'number' || replies[index] === 0) continue;
-        if (operation === 'acquire') this.mayBeForgotten = undefined;
-        else this.confirmed.add(claim);
-      }
-    }
-    return batch.outcomes(replies);
+    this.introduced = batch.incarnation;
+    const outcomes = requests.map((request, i) =>
+      this.outcome(request, replies[i] as Reply, batch),
+    );
+    for (let i = requests.length; i < replies.length; i++) this.follow(replies[i] as Trailer);
+    this.lossWatch.start();
+    if (requests[0]!.operation !== 'sweep')
+      this.sweeper.count(requests.length, this.setup.clock.now());
+    return outcomes;
   }
 
-  private readonly followUp = ([kind, text]: Postscript): void => {
-    if (kind === 'news') return this.events.message(text);
+  private outcome(request: Request, reply: Reply, batch: Batch): unknown {
+    const { operation, claim, millis } = request;
+    if (typeof reply === 'string') return failure(reply);
+    if (!claim) return reply;
+    // Nor does a refused renewal count: this may be an old primary that never saw the grant.
+    const isVerdict = typeof reply === 'number' || reply[0] === 'granted';
+    if (!batch.isReplicated && isVerdict && givesLease(request)) {
+      return failure('The replicas of the Redis primary did not acknowledge');
+    }
+    switch (operation) {
+      case 'renew':
+        if (this.setup.renewsOnly) this.noteRenewal(millis);
+        return reply === 1 ? millis : 0;
+      case 'annotate':
+        return undefined;
+      case 'release':
+      case 'withdraw':
+      case 'transfer':
+        this.tokens.delete(claim.id);
+        if (millis > 0) this.sweeper.leftBehind(millis);
+        return reply === 1 || (batch.wasRepeated && operation !== 'transfer');
+      default:
+        return reply === 0 ? undefined : this.noteAnswer(request, parseAnswer(reply, millis));
+    }
+  }
+
+  private noteAnswer({ claim }: Request, answer: Answer): Answer | Promise<never> {
+    const { id, queue, tokenSpan } = claim!;
+    if (answer.status === 'granted') this.noteGrant(id, answer, tokenSpan);
+    // Its notification may have overtaken this answer.
+    else if (answer.status === 'taken' && queue && !this.tokens.has(id))
+      this.tokens.set(id, WAITING);
+    else if (answer.status === 'later' && this.generation.keepsBeingLost) {
+      return failure('Redis keeps losing the locks, as when it evicts keys that have no expiry');
+    }
+    return answer;
+  }
+
+  private noteGrant(claimId: number, { token = 0, run }: Grant, span: number): void {
+    this.tokens.set(claimId, token);
+    this.generation.granted(token, run ? Math.max(span, run.length + 1) : span);
+  }
+
+  private noteRenewal(ttl: number): void {
+    this.renewedUntil = Math.max(this.renewedUntil, this.setup.clock.now() + ttl);
+  }
+
+  private follow([kind, text]: Trailer): void {
+    if (kind === 'notifications') this.events.message(text);
     // Should this fail, the waiters' own polls carry on.
-    const deadline = this.client.deadline();
-    this.add({ operation: 'admit', name: text, deadline }).catch(() => undefined);
-  };
+    else if (kind === 'unfinished') this.ask('resume', text, '').catch(ignore);
+    else if (this.generation.update(text)) this.events.reconnected();
+  }
+
+  private hasAnythingToRestore(): boolean {
+    return (
+      this.tokens.size > 0 ||
+      this.generation.spanEnd > 0 ||
+      this.renewedUntil > this.setup.clock.now()
+    );
+  }
+
+  private async check(): Promise<void> {
+    const { spanEnd } = this.generation;
+    const lead = await this.ask<number>('check', '', `- ${spanEnd}`);
+    if (lead === 0) this.generation.clockPassed(spanEnd);
+  }
 
   private arrive(incarnation: ServerIncarnation): void {
-    const previous = this.incarnation;
-    this.incarnation = incarnation;
-    if (!previous || previous === incarnation) return;
-    if (previous.id !== incarnation.id) {
-      this.confirmed = new WeakSet();
-      this.mayBeForgotten = (claim) => !this.confirmed.has(claim);
-    }
-    this.events.subscribed();
+    if (this.current && this.current !== incarnation) this.events.reconnected();
+    this.current = incarnation;
   }
 }

@@ -126,21 +126,14 @@ describe('the CLI', () => {
     expect(await holderCount(key)).toBe(0);
   });
 
-  it('reports a key with no expiry, and removes only that with --fix', async () => {
+  it("leaves the app's own keys under the prefix alone, also with --fix", async () => {
     await hold('healthy');
-    await redis.call('MSET', 'lock:stuck\x1b[2J', 'x', 'session:1', 'x');
+    await redis.call('SET', 'lock:cart:1', 'x');
 
-    const found = await cli(['doctor']);
-    expect(found.code).toBe(1);
-    expect(found.stdout).toMatch(/^error .*expir.*\n +Remedy: /m);
-    expect(found.stdout).not.toContain('\x1b');
-    expect(await redis.call('EXISTS', 'lock:stuck\x1b[2J')).toBe(1);
-
-    const fixed = await cli(['doctor', '--fix', '--json']);
-    expect(fixed.code).toBe(0);
-    expect(JSON.parse(fixed.stdout)).toContainEqual(expect.objectContaining({ fixed: true }));
-    expect(await redis.call('EXISTS', 'lock:stuck\x1b[2J')).toBe(0);
-    expect(await redis.call('GET', 'session:1')).toBe('x');
+    const { code, stdout } = await cli(['doctor', '--fix', '--json']);
+    expect(code).toBe(0);
+    expect(JSON.parse(stdout)).not.toContainEqual(expect.objectContaining({ fixable: true }));
+    expect(await redis.call('GET', 'lock:cart:1')).toBe('x');
     expect(await holderCount('healthy')).toBe(1);
   });
 

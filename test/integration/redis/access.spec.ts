@@ -81,11 +81,14 @@ describe('access', () => {
   });
 
   it('writes nothing as a user that could not finish a script', async () => {
-    const { server, url } = await withUser('-zadd');
+    const { server, url } = await withUser('-hdel');
     const locks = app(url);
-    await expect(locks.acquire('k')).rejects.toThrow('may not run zadd');
+    await expect(locks.acquire('k')).rejects.toThrow('may not run hdel');
     expect(await server.call('DBSIZE')).toBe(0);
-    expect(await problemsOf(locks)).toMatchObject([{ remedy: expect.stringContaining('+zadd') }]);
+    expect(await problemsOf(locks)).toMatchObject([
+      { remedy: expect.stringContaining('+hdel') },
+      { message: expect.stringContaining('A trial lock failed') },
+    ]);
   });
 
   it('does without INFO, and says what that costs', async () => {
@@ -93,28 +96,5 @@ describe('access', () => {
     await handOver(locks);
     const warning = { severity: 'warning', remedy: expect.stringContaining('+info') };
     expect(await problemsOf(locks)).toMatchObject([warning, warning]);
-  });
-});
-
-describe('diagnose', () => {
-  it('reports an eviction policy that can drop locks', async () => {
-    const { url } = await redis({ config: ['maxmemory 100mb', 'maxmemory-policy volatile-lru'] });
-    const finding = { severity: 'error', message: expect.stringContaining('volatile-lru') };
-    expect(await problemsOf(app(url))).toMatchObject([finding]);
-  });
-
-  it('removes the keys under the prefix that never expire, and no others', async () => {
-    const server = await redis();
-    const locks = app(server.eagerUrl);
-    await locks.acquire('held');
-    await server.call('MSET', 'lock:stray', 1, 'lock:mended', 1, 'user:data', 1);
-    await server.call('SADD', 'lock:set', 1);
-    const stray = (await problemsOf(locks)).find(({ fix }) => fix)!;
-    expect(stray.message).toContain('(3)');
-    await server.call('EXPIRE', 'lock:mended', 60);
-    await stray.fix!();
-    const left = await server.call<string[]>('KEYS', '*');
-    expect(left.sort()).toEqual(['lock:held', 'lock:mended', 'lock:~fence', 'user:data']);
-    expect(await problemsOf(app(server.url, { prefix: '' }))).toEqual([]);
   });
 });

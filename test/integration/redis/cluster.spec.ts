@@ -1,18 +1,18 @@
 import { Cluster } from 'ioredis';
 import { startCluster, type ClusterOptions } from '../../support/servers/cluster.js';
 import { sleep, until } from '../../support/until.js';
-import { afterTest, app, queued, range, STORE_ERROR } from './fixture.js';
+import { afterTest, app, lockFields, queued, range, STORE_ERROR } from './fixture.js';
 
 const eager = { restartGrace: 0 };
 const STEADY = { nodeTimeout: 60_000 };
 
-/** Where format 1 puts the lock of `k`. */
-const NAME = 'lock:{dj}k';
+/** The hash that holds the lock of `k`. */
+const NAME = 'lock:{dj}~locks';
 
 const cluster = async (options?: ClusterOptions) =>
   afterTest(await startCluster(options), (server) => server.stop());
 
-it('spreads keys evenly over the hash tags of format 1, from a URL or a client', async () => {
+it('spreads keys evenly over the hash tags of the stored format, from a URL or a client', async () => {
   const server = await cluster({ ...STEADY, replicas: 0 });
   const seeds = [{ host: '127.0.0.1', port: server.port }];
   const client = afterTest(new Cluster(seeds, { keyPrefix: 'lo' }), (made) => made.disconnect());
@@ -21,14 +21,16 @@ it('spreads keys evenly over the hash tags of format 1, from a URL or a client',
   await a.acquire(keys);
   expect(await b.tryAcquire('{}')).toBeNull();
 
-  const stored = await Promise.all(server.nodes.map((node) => node.call<string[]>('KEYS', '*')));
-  for (const names of stored) expect(names.length).toBeGreaterThan(250);
-  expect(stored.flat()).toEqual(
-    expect.arrayContaining([NAME, 'lock:{dt}order:1', 'lock:{ly}order:2', 'lock:{dj}😀']),
-  );
-  const fences = stored.flat().filter((name) => name.endsWith('~fence'));
-  const tags = ['dj', 'ly', 'dt'];
-  expect(fences.sort()).toEqual(tags.map((tag) => `lock:{${tag}}~fence`).sort());
+  const examples = { dj: ['k', '😀'], dt: ['order:1'], ly: ['order:2'] };
+  const primaries = new Set();
+  for (const [tag, expected] of Object.entries(examples)) {
+    const primary = await server.primaryOf(`{${tag}}`);
+    const fields = await lockFields(primary, `lock:{${tag}}~locks`);
+    expect(fields.length).toBeGreaterThan(250);
+    expect(fields).toEqual(expect.arrayContaining(expected));
+    primaries.add(primary);
+  }
+  expect(primaries.size).toBe(3);
 
   const listed = [];
   for await (const { key } of b.list()) listed.push(key);
@@ -67,12 +69,12 @@ it('keeps held locks and waiters while their slot moves, one name at a time', as
     await node.call('CLUSTER', 'SETSLOT', slot, 'NODE', toId);
   }
 
-  expect(await Promise.all(tries)).toEqual([null, null, null, null]);
+  expect(await Promise.all(tries)).toEqual([null, null]);
   await lock.extend('5m');
   expect(lock.held).toBe(true);
   await lock.release();
   expect((await next).token).toBeGreaterThan(lock.token);
-  expect(await to.call('EXISTS', NAME)).toBe(1);
+  expect(await to.call('HEXISTS', NAME, 'k')).toBe(1);
 });
 
 it('keeps held locks and waiters through a failover', async () => {

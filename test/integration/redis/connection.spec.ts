@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import { until } from '../../support/until.js';
-import { afterTest, app, bare, proxyTo, queued, range, redis, STORE_ERROR } from './fixture.js';
+import { afterTest, app, bare, HASH, lockFields, proxyTo, queued } from './fixture.js';
+import { range, redis, STORE_ERROR } from './fixture.js';
 
 it('survives a flush of the scripts before each operation', async () => {
   const server = await redis();
@@ -11,12 +12,12 @@ it('survives a flush of the scripts before each operation', async () => {
   expect((await flushed(() => locks.inspect('k'))).holders).toHaveLength(1);
   await flushed(() => lock.release());
   await flushed(() => Promise.all(range(300).map((i) => locks.withLock(`k${i % 100}`, () => {}))));
-  expect(await server.call('KEYS', '*')).toEqual(['lock:~fence']);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it('still reports a loss when the release had to load its script again', async () => {
   const server = await redis();
-  const work = () => server.call('DEL', 'lock:k').then(() => server.call('SCRIPT', 'FLUSH'));
+  const work = () => server.call('HDEL', HASH, 'k').then(() => server.call('SCRIPT', 'FLUSH'));
   await expect(app(server.eagerUrl).withLock('k', work)).rejects.toMatchObject({
     code: 'LOCK_LOST',
   });
@@ -26,7 +27,9 @@ it('replaces a silent connection, and refuses the acquire that it delivers late'
   const server = await redis();
   const proxy = await proxyTo(server.port);
   const store = bare(proxy.url, 4000);
-  await store.release(store.claim('warm-up'), 0);
+  const first = store.claim('warm-up');
+  await store.hold(first);
+  await store.release(first, 0);
   const request = proxy.holdBack('delayed', 'requests');
   const claim = store.claim('delayed');
   const answer = store.acquire(claim);
@@ -46,21 +49,23 @@ it('replaces a silent connection, and refuses the acquire that it delivers late'
   await until(async () =>
     /evalsha:.*failed_calls=1/.test(await server.call('INFO', 'commandstats')),
   );
-  expect(await server.call('EXISTS', 'lock:delayed')).toBe(0);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it('sends an acquire and its release again in their order', async () => {
   const server = await redis();
   const proxy = await proxyTo(server.port);
   const store = bare(proxy.url);
-  await store.release(store.claim('warm-up'), 0);
+  const first = store.claim('warm-up');
+  await store.hold(first);
+  await store.release(first, 0);
   const claims = range(200).map((i) => store.claim(`k${i}`));
   const dropped = proxy.dropNextReply({ request: 'acquire' });
   const acquires = claims.map((claim) => store.acquire(claim));
   const releases = claims.map((claim) => store.release(claim, 0));
   await Promise.all([dropped, ...acquires]);
   expect(await Promise.all(releases)).toEqual(claims.map(() => true));
-  expect(await server.call('KEYS', 'lock:k*')).toEqual([]);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it('spares the next holder when a forced release is sent twice', async () => {
@@ -79,10 +84,10 @@ it('spares the next holder when a forced release is sent twice', async () => {
 it('checks held locks as soon as it has reconnected', async () => {
   const server = await redis();
   const lock = await app(server.eagerUrl).acquire('k', { ttl: '1h' });
-  await server.call('DEL', 'lock:k');
+  await server.call('HDEL', HASH, 'k');
   await server.call('CLIENT', 'KILL', 'TYPE', 'normal');
   await until(() => lock.signal.aborted);
-  expect(await server.call('EXISTS', 'lock:k')).toBe(0);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it('settles a flood of requests while the server is down, and names the cause', async () => {
@@ -113,7 +118,7 @@ it('grants nothing when out of memory, but renews and releases', async () => {
     }),
     ...[plain, shared, other].map((lock) => lock.release()),
   ]);
-  expect(await server.call('KEYS', '*')).toEqual(['lock:~fence']);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it('fails on a read-only server, and carries on when it is a primary again', async () => {
@@ -140,7 +145,7 @@ it("takes a client's db and keyPrefix, and leaves the client as it was", async (
   const b = app(`${server.url}/3?keyPrefix=shop:&restartGrace=0`);
 
   const lock = await a.acquire('k');
-  expect(await client.type('lock:k')).toBe('string');
+  expect(await client.hexists(HASH, 'k')).toBe('1');
   expect(await server.call('DBSIZE')).toBe(0);
   const next = b.withLock('k', () => 'ran');
   await queued(a, 'k', 1);

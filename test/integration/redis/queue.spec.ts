@@ -1,5 +1,5 @@
 import { sleep, until } from '../../support/until.js';
-import { app, bare, commandCounts, proxyTo, queued, range, redis } from './fixture.js';
+import { app, bare, commandCounts, HASH, proxyTo, queued, range, redis } from './fixture.js';
 
 /** Just past the time after which silent waiters are passed over. */
 const LAPSE = 2100;
@@ -11,29 +11,10 @@ it('serves a waiter whose message was lost with its connection', async () => {
   const lock = await a.acquire('k');
   const next = b.acquire('k', { wait: '20s' });
   await queued(a, 'k', 1);
-  const dropped = proxy.dropNextReply({ reply: 'granted' });
+  const dropped = proxy.dropNextReply({ reply: /granted|wake/ });
   await lock.release();
   await dropped;
   expect((await next).token).toBeGreaterThan(lock.token);
-});
-
-it('dates a delayed hand-over so that it shows as lapsed once the next holder is in', async () => {
-  const server = await redis();
-  const proxy = await proxyTo(server.port);
-  const [a, late] = [app(server.eagerUrl), bare(proxy.url, 60_000)];
-  const lock = await a.acquire('k');
-  const waiter = late.claim('k', { ttl: 300 });
-  await until(async () => (await server.call('PUBSUB', 'CHANNELS')).length === 2);
-  await late.acquire(waiter);
-  const message = proxy.holdBack('granted');
-  await lock.release();
-  await message.caught;
-  await a.acquire('k');
-  const takenOverAt = performance.now();
-
-  message.release();
-  expect(await until(() => late.leaseEnds[0])).toBeLessThan(takenOverAt);
-  expect(await late.acquire(waiter)).toMatchObject({ status: 'taken', joined: true });
 });
 
 it('hands over within a process with a full lease, and with no message or renewal', async () => {
@@ -62,7 +43,7 @@ it('passes over thousands of silent waiters in short scripts, and tells each of 
   await server.call('CONFIG', 'RESETSTAT');
   await lock.release();
   await next;
-  expect((await commandCounts(server)).evalsha).toBeGreaterThan(3000 / 65);
+  expect((await commandCounts(server)).evalsha).toBeGreaterThan(3000 / 100);
   await until(() => silent.heard.length === 3000);
   expect(silent.heard).toEqual(claims.map(({ id }) => ['wake', id]));
 });
@@ -88,26 +69,30 @@ it('admits more waiting readers than one script may', async () => {
   await Promise.all(range(500).map(() => readers.acquire(readers.claim('k', { mode: 'read' }))));
   await lock.release();
   await until(() => readers.heard.length === 500);
-  expect(await server.call('HGET', 'lock:k', '~arrivals')).toBe('500');
-  expect(await server.call('EXISTS', 'lock:~queue:k')).toBe(0);
+  expect(await a.inspect('k')).toMatchObject({ holders: { length: 500 }, waiters: [] });
 });
 
 it('runs no more commands for a grant with 10,000 waiters than with 100', async () => {
   const server = await redis();
   const store = bare(server.url, 60_000);
-  const commandsFor = async (waiters: number) => {
+  const readsFor = async (waiters: number) => {
     const claims = range(waiters + 1).map(() => store.claim(`k${waiters}`));
     await Promise.all(claims.map((claim) => store.acquire(claim)));
-    await server.call('CONFIG', 'RESETSTAT');
-    for (const i of range(20)) {
+    const steps = async (i: number) => {
       await store.acquire(claims[i + 1]);
       expect(await store.release(claims[i], 0)).toBe(true);
       await store.release(claims[waiters - i], 0);
+    };
+    const reads: number[] = [];
+    for (const i of range(20)) {
+      await server.call('CONFIG', 'RESETSTAT');
+      await steps(i);
+      reads.push((await commandCounts(server)).hget);
     }
-    const counts = Object.entries(await commandCounts(server));
-    return counts.filter(([name]) => /^[hz]/.test(name) && name !== 'hello').sort();
+    // A sweep may fall into any one round.
+    return Math.min(...reads);
   };
-  expect(await commandsFor(10_000)).toEqual(await commandsFor(100));
+  expect(await readsFor(10_000)).toBe(await readsFor(100));
 });
 
 it('shows a queue of many pages in order', async () => {
@@ -125,6 +110,6 @@ it('serves the waiters of a lock that was deleted by hand', async () => {
   await a.acquire('k');
   const calls = range(3).map((i) => b.withLock('k', () => i, { wait: '20s' }));
   await queued(a, 'k', 3);
-  await server.call('DEL', 'lock:k');
+  await server.call('HDEL', HASH, 'k');
   expect(await Promise.all(calls)).toEqual([0, 1, 2]);
 });

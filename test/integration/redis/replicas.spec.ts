@@ -21,7 +21,7 @@ it('undoes a grant, and fails a renewal, that the replica does not acknowledge',
     expect(locks.acquire('k')).rejects.toMatchObject(STORE_ERROR),
     expect(held.extend('1m')).rejects.toMatchObject(STORE_ERROR),
   ]);
-  await until(async () => !(await primary.call('EXISTS', 'lock:k')));
+  await until(async () => !(await primary.call('HEXISTS', 'lock:~locks', 'k')));
   stream.thaw();
   await until(() => locks.withLock('k', () => true));
 });
@@ -87,7 +87,7 @@ it('lets a holder reclaim on a promoted replica that never had its lock', async 
   const lock = await app(address.url, { ...eager, replicas: 0 }).acquire('k');
   await primary.kill();
   await replica.call('REPLICAOF', 'NO', 'ONE');
-  expect(await replica.call('EXISTS', 'lock:k')).toBe(0);
+  expect(await replica.call('HEXISTS', 'lock:~locks', 'k')).toBe(0);
   port = replica.port;
   expect(await app(replica.url).tryAcquire('k')).toBeNull();
   expect(lock.held).toBe(true);

@@ -1,5 +1,5 @@
 import { until } from '../../support/until.js';
-import { app, bare, BUSY, proxyTo, redis } from './fixture.js';
+import { app, bare, BUSY, HASH, lockFields, proxyTo, redis } from './fixture.js';
 
 const LONG = { ttl: '10m' };
 const eager = { restartGrace: 0 };
@@ -69,7 +69,7 @@ it('tells a holder that comes back after another has had its lock', async () => 
 
   proxy.heal();
   await until(() => lock.signal.aborted);
-  expect(await server.call('EXISTS', 'lock:k')).toBe(0);
+  expect(await lockFields(server)).toEqual([]);
 });
 
 it.each([
@@ -99,15 +99,44 @@ it('keeps the linger of a release that crosses a restart', async () => {
   expect(await app(server.url, eager).tryAcquire('k')).toBeNull();
 });
 
-it('reclaims once only, and keeps tokens growing where the clock is behind them', async () => {
+it('keeps tokens growing where the clock is behind them', async () => {
   const server = await redis();
-  await server.call('SET', 'lock:~fence', '4000000000000000 -');
+  await server.call('HSET', HASH, '~fence', '4000000000000000');
   const store = bare(server.url);
   const claim = store.claim('k');
-  const { token } = (await store.acquire(claim)) as { token: number };
+  const token = await store.hold(claim);
+  expect(token).toBeGreaterThan(4e15);
   await server.restart({ keepData: false });
   expect(await store.renew(claim, 60_000, token)).toBe(60_000);
-  await server.call('DEL', 'lock:k');
+  const other = bare(server.url);
+  expect(await other.hold(other.claim('other'))).toBeGreaterThan(token);
+});
+
+it('does not let a holder reclaim a lock that was taken from it during the grace period', async () => {
+  const server = await redis();
+  const store = bare(server.url);
+  const claim = store.claim('k');
+  const token = await store.hold(claim);
+  await server.restart({ keepData: false });
+  expect(await store.renew(claim, 60_000, token)).toBe(60_000);
+  expect(await app(server.url).forceRelease('k')).toBe(true);
   expect(await store.renew(claim, 60_000, token)).toBe(0);
-  expect(await store.acquire(store.claim('k'))).toMatchObject({ token: token + 1 });
+  expect(await store.release(claim, 0)).toBe(false);
+});
+
+it('counts the grace period from the first request, however late clients are let in', async () => {
+  const server = await redis();
+  const [nearA, nearB] = [await proxyTo(server.port), await proxyTo(server.port)];
+  const lock = await app(nearA.url, eager).acquire('k', LONG);
+  nearA.refuse();
+  await server.restart({ keepData: false });
+  await until(async () => /uptime_in_seconds:[4-9]/.test(await server.call('INFO', 'server')), {
+    interval: 200,
+  });
+
+  const tried = app(nearB.url).tryAcquire('k');
+  await until(() => server.call('EXISTS', HASH));
+  nearA.heal();
+  expect(await tried).toBeNull();
+  expect(lock.held).toBe(true);
 });

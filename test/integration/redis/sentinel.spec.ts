@@ -28,7 +28,7 @@ it('follows a failover that leaves the old primary running', async () => {
   await server.sentinels[0].call('SENTINEL', 'FAILOVER', server.masterName);
   await until(async () => (await server.primary()) === heir);
 
-  const hasItOnHeir = () => a.withLock('other', () => heir.call('EXISTS', 'lock:other'));
+  const hasItOnHeir = () => a.withLock('other', () => heir.call('HEXISTS', 'lock:~locks', 'other'));
   await until(async () => (await hasItOnHeir()) && (await heir.call('ROLE'))[0] === 'master');
   expect(await app(server.url).tryAcquire('k')).toBeNull();
   expect(lock.held).toBe(true);

@@ -1,96 +1,124 @@
--- Runs one batch of requests, and returns one reply for each.
+-- Runs one batch of requests against a shard's hash, and returns one reply for each.
 --
--- KEYS[1] starts every name used here. No key has that name, so Redis Cluster turns the whole
--- script away while its slot is moving, instead of letting it see half of the locks.
+-- ARGV is a header, the field of each request's lock, each request's subject ("<claim name>
+-- <token> <argument>", as far as needed), and then the groups of like requests. A group is an
+-- operation, a count, a time in ms, a token span and the claims' terms.
 --
--- ARGV is a header, and then runs of like requests. A run is an operation, a count, a time in ms
--- and a detail; then that many locks' names; then for each the start of its claim's record.
---
--- A lock with one holder and no waiter is a plain string, and is dealt with here in as few steps
--- as possible. Other requests are deferred to contended.lua, whose functions are not even made
--- until one is. Requests for the same lock keep their order.
-local base, args, call = KEYS[1], ARGV, redis.call
-local session, owner, server, epoch, emptyGrace, staleGrace, sentAt, channels = unpack(args, 1, 8)
+-- A lock with one holder and no waiter is one field, and is served here in as few steps as
+-- possible. Other requests are deferred to operations.lua, whose functions are not even made until
+-- one is. Requests for the same lock keep their order.
+local hash, args, call, format = KEYS[1], ARGV, redis.call, string.format
+local knownState, knownToken, epochField, epoch, context = args[1], args[2], args[3], args[4], args[5]
+local count = args[6] + 0
 
--- What a grant needs to know. Plain releases do without it.
-local function survey()
-  local fenceKey, epochKey = base .. '~fence', base .. '~epoch:' .. session
-  local stored, time = call('MGET', fenceKey, epochKey), call('TIME')
-  -- A batch from a socket that its client gave up on could retake a lock that was released since.
-  local newest = stored[2] or '0'
-  if epoch ~= newest then
-    assert(tonumber(epoch) > tonumber(newest), 'This connection was abandoned')
-    redis.pcall('SET', epochKey, epoch, 'PX', '120000')
-  end
-  local micros = time[1] * 1000000 + time[2]
-  local fenced, grantedBy = string.match(stored[1] or '', '^(%d+) (.+)')
-  -- The clock keeps tokens growing when the data is lost, and the fence when the clock goes back.
-  local token = math.max(tonumber(fenced) or 0, micros)
-  -- Until this server's first grant, holders from before its time may still come to reclaim.
-  local pause = grantedBy == server and 0 or tonumber(grantedBy and staleGrace or emptyGrace)
-  return math.floor(micros / 1000), token, token, grantedBy, pause
+local stored = call('HMGET', hash, '~state', '~fence', epochField, unpack(args, 7, 6 + count))
+local storedFence = tonumber(stored[2]) or 0
+local storedEpoch = stored[3] and string.match(stored[3], '^%d+') or '0'
+
+-- A batch from a socket that its client gave up on could retake a lock that was released since.
+if epoch ~= storedEpoch and epoch + 0 < storedEpoch + 0 then
+  return redis.error_reply('ERR This connection was abandoned')
 end
 
-local now, lastToken, savedToken, grantedBy, pause
-local replies, deferred, isDeferred = {}, {}, {}
-local at, answered = 9, 0
+local isRoutine = stored[1] == knownState and epoch == storedEpoch and storedFence >= knownToken + 0
 
-while args[at] do
-  local operation, count, millis, detail = args[at], args[at + 1] + 0, args[at + 2], args[at + 3]
-  local first, last = at + 4, at + 3 + count
-  local shift = answered + 1 - first
-  if not now and (operation ~= 'release' or epoch ~= '0') then
-    now, lastToken, savedToken, grantedBy, pause = survey()
+-- Nothing is written until the end. With a `refusal`, that is the reply to each acquire.
+local function run(refusal)
+  -- The new value of each field that changed, or false to delete it.
+  local changes = {}
+  local replies, deferred, outbox = {}, nil, nil
+  local fence, now, micros = storedFence, nil, nil
+
+  local function readClock()
+    local time = call('TIME')
+    micros = time[1] * 1000000 + time[2]
+    now = math.floor(micros / 1000)
   end
 
-  if (operation == 'acquire' or operation == 'try') and pause == 0 then
-    local span, signature = tonumber(detail), string.format(' %d ', now) .. owner
-    for i = first, last do
-      local record = args[i + count] .. string.format('%d', lastToken + 1) .. signature
-      local set = not isDeferred[args[i]] and redis.pcall('SET', args[i], record, 'NX', 'PX', millis)
-      if set and set.ok then
-        replies[shift + i], lastToken = lastToken + 1, lastToken + span
-      elseif set then
-        -- Such as a lack of memory, which must not fail the releases in this batch.
-        if string.find(set.err, 'READONLY ', 1, true) then return set end
-        replies[shift + i] = set.err
-      end
+  local at, first = 7 + 2 * count, 1
+  while first <= count do
+    local operation, last = args[at], first + args[at + 1] - 1
+    local millis, span, terms = args[at + 2], args[at + 3], args[at + 4]
+    local action, leaseEnd, ending
+    if not isRoutine or refusal then
+      action = nil
+    elseif operation == 'release' then
+      action = millis == '0' and 'release'
+    elseif operation == 'acquire' or operation == 'try' or operation == 'acquireRun' then
+      if not now then readClock() end
+      action, ending = 'acquire', format(' %d %d ', now + millis, now) .. terms
+    elseif operation == 'renew' then
+      if not now then readClock() end
+      action, leaseEnd = 'renew', format('%d', now + millis)
     end
-  elseif operation == 'renew' or operation == 'release' and millis == '0' then
-    local records, freed = call('MGET', unpack(args, first, last)), {}
+
     for i = first, last do
-      local record = not isDeferred[args[i]] and records[i - first + 1]
-      if record and string.find(record, args[i + count], 1, true) == 1 then
-        if operation == 'renew' then
-          call('PEXPIRE', args[i], millis)
-        else
-          freed[#freed + 1] = args[i]
+      local field, subject = args[6 + i], args[6 + count + i]
+      local record = changes[field]
+      if record == nil then record = stored[3 + i] end
+      local reply
+      if not action or deferred and deferred[field] then
+        reply = nil
+      elseif not record then
+        if action == 'acquire' then
+          -- The clock keeps tokens growing if data is lost, and the fence if the clock goes back.
+          fence = (fence > micros and fence or micros) + 1
+          changes[field], reply = subject .. format('%d', fence) .. ending, fence
         end
-        replies[shift + i] = 1
+      elseif action ~= 'acquire' and string.find(record, subject, 1, true) == 1 then
+        local number = (leaseEnd or span ~= '1') and string.match(record, '^%d+', #subject + 1)
+        if action == 'release' then
+          if number then fence = math.max(fence, number + span - 1) end
+          changes[field], reply = false, 1
+        elseif number + 0 >= now then
+          changes[field], reply = subject .. leaseEnd .. string.sub(record, #subject + #number + 1), 1
+        end
+      end
+      replies[i] = reply or false
+      if not reply then
+        deferred = deferred or {}
+        deferred[field], deferred[#deferred + 1] = true, { i, at, field, subject, record }
       end
     end
-    if freed[1] then call('DEL', unpack(freed)) end
+    at, first = at + 5, last + 1
   end
 
-  for i = first, last do
-    if not replies[shift + i] then
-      isDeferred[args[i]] = true
-      deferred[#deferred + 1] = { shift + i, operation, args[i], args[i + count], millis, detail }
+  if deferred then
+    if not now then readClock() end
+    --#include record
+    --#include generation
+    --#include lock
+    --#include queue
+    --#include sweep
+    --#include operations
+  end
+
+  local writes, deletions, written, deleted = {}, {}, 0, 0
+  if fence ~= storedFence then changes['~fence'] = format('%d', fence) end
+  for field, value in pairs(changes) do
+    if value then
+      writes[written + 1], writes[written + 2], written = field, value, written + 2
+    else
+      deletions[deleted + 1], deleted = field, deleted + 1
     end
   end
-  at, answered = last + count + 1, answered + count
+  -- Redis lets a script write when out of memory only once it has tried to delete something.
+  if refusal then call('HDEL', hash, '~') end
+  if written > 0 then
+    local result = redis.pcall('HSET', hash, unpack(writes))
+    if type(result) == 'table' then return result end
+  end
+  if deleted > 0 then call('HDEL', hash, unpack(deletions)) end
+
+  if outbox then
+    -- Without the right to publish, waiters find their grants when they next ask.
+    for channel, lines in pairs(outbox) do redis.pcall('PUBLISH', channel, table.concat(lines, '\n')) end
+  end
+  return replies
 end
 
-if deferred[1] then
-  if not now then now, lastToken, savedToken, grantedBy, pause = survey() end
-  --#include record
-  --#include crowd
-  --#include queue
-  --#include contended
-end
-
-if lastToken ~= savedToken then
-  call('SET', base .. '~fence', string.format('%d ', lastToken) .. server)
-end
+local replies = run()
+-- A lack of memory must not fail the renewals and releases.
+if replies.err and string.find(replies.err, 'OOM ', 1, true) then replies = run(replies.err) end
 -- A bare number is cheaper for both sides, and a caller that is alone has no batch to share it.
 return #replies == 1 and type(replies[1]) == 'number' and replies[1] or replies
