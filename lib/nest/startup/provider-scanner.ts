@@ -59,8 +59,8 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
   private adoptStatic({ token, instance }: Provider): void {
     if (typeof instance !== 'object' || instance === null) return;
     this.adopt(instance);
-    scopeClsTransactions(token, instance as object);
-    scopeDataSourceTransactions(instance as object);
+    scopeClsTransactions(token, instance);
+    scopeDataSourceTransactions(instance);
   }
 
   private adopt<T>(instance: T): T {
