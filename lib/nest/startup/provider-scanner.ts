@@ -2,6 +2,7 @@ import { isPromise } from 'node:util/types';
 import { Inject, Injectable, Scope } from '@nestjs/common';
 import type { OnApplicationBootstrap, OnModuleInit } from '@nestjs/common';
 import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
+import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import { bind, checkClass } from '../decorator/binding.js';
 import { LockInterceptor } from '../decorator/lock.interceptor.js';
 import { scopeClsTransactions } from '../transactions/nestjs-cls.js';
@@ -49,7 +50,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
     scopeLoadedTypeorm();
     for (const provider of providersOf(this.modules)) {
       if (provider.isAlias) continue;
-      if (provider.isFactory) this.watchFactory(provider);
+      if (provider.inject && provider.metatype) this.watchFactory(provider);
       else checkClass((provider.metatype?.prototype as object) ?? null, this.interceptor);
       this.adoptStatic(provider);
       for (const host of provider.getStaticTransientInstances()) this.adopt(host?.instance);
@@ -75,7 +76,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
       return this.wrapFactory(provider);
     }
     // Nest keeps its first answer on the scope, so we must not ask before it has loaded the provider.
-    const loaded = provider.settlementSignal?.asPromise();
+    const loaded = provider.getInstanceByContextId(STATIC_CONTEXT).donePromise;
     if (!loaded) return;
     this.watched.add(provider);
     loaded
