@@ -9,7 +9,13 @@ const CRON_SECONDS = 3;
 
 // The first segment is empty from the start, so its buyers must be served from the others.
 const segments = { 'sale:book:0': 0, 'sale:book:1': 2, 'sale:book:2': 2, 'sale:book:3': STOCK - 4 };
-const database = new MemoryDatabase({ 'unlocked:book': STOCK, 'stock:book': STOCK, ...segments });
+const database = new MemoryDatabase({
+  'unlocked:book': STOCK,
+  'stock:book': STOCK,
+  'shelf:book': STOCK,
+  'wallet:1': 100,
+  ...segments,
+});
 
 /** Sends all buyers at once, spread over the replicas, and then counts what is left in `rows`. */
 async function rush(urls: string[], path: (buyer: number) => string, rows: string[]) {
@@ -29,13 +35,57 @@ async function rush(urls: string[], path: (buyer: number) => string, rows: strin
 async function showStock(urls: string[]): Promise<void> {
   const unlocked = await rush(urls, () => '/unlocked-orders/book', ['unlocked:book']);
   const locked = await rush(urls, () => '/orders/book', ['stock:book']);
+  const transacted = await rush(urls, () => '/checkouts/book', ['shelf:book']);
   const segmented = await rush(urls, (buyer) => `/sale/book/${buyer}`, Object.keys(segments));
   console.log(`\n${BUYERS} buyers at once, ${STOCK} books in stock:`);
-  console.table({ 'no lock': unlocked, 'one lock': locked, '4 segments, 1 empty': segmented });
+  console.table({
+    'no lock': unlocked,
+    'one lock': locked,
+    'in a transaction': transacted,
+    '4 segments, 1 empty': segmented,
+  });
 
-  if ([locked, segmented].some((result) => result.sold !== STOCK || result['left in stock'])) {
+  if (
+    [locked, transacted, segmented].some(
+      (result) => result.sold !== STOCK || result['left in stock'],
+    )
+  ) {
     throw new Error('The locked stock is wrong');
   }
+}
+
+async function showEvent(url: string): Promise<void> {
+  const response = await fetch(`${url}/wallets/1/payments`, { method: 'POST' });
+  if (!response.ok) throw new Error(`The payment failed: ${await response.text()}`);
+  // The handler runs after the response.
+  let balance = await database.read('wallet:1');
+  for (let i = 0; i < 100 && balance === 70; i++)
+    balance = await sleep(50).then(() => database.read('wallet:1'));
+  console.log(`\nA wallet of 100 pays 30, and an event handler gives 5 back. Balance: ${balance}`);
+  if (balance !== 75) throw new Error('The balance is wrong');
+}
+
+async function showEditLock(urls: string[]): Promise<void> {
+  const open = (url: string) => fetch(`${url}/price-edits/book`, { method: 'POST' });
+  const [first, last] = [urls[0]!, urls.at(-1)!];
+  const { ticket } = (await (await open(first)).json()) as { ticket: string };
+  const save = (ticket: string) =>
+    fetch(`${last}/price-edits/${ticket}`, {
+      method: 'PUT',
+      body: new URLSearchParams({ price: '12' }),
+    });
+
+  const answers = [await open(last), await save(ticket), await save(ticket), await open(first)];
+  const [rival, saved, reused, next] = answers.map(({ status }) => status);
+  const { ticket: nextTicket } = (await answers[3]!.json()) as { ticket: string };
+  console.log(
+    `\nOne request takes an edit lock. A second editor: ${rival}. Saving with the ticket: ${saved}. ` +
+      `Saving again: ${reused}. The next editor: ${next}.`,
+  );
+  if ([rival, saved, reused, next].join() !== '429,200,410,201')
+    throw new Error('The edit lock is wrong');
+  // Or a second run on the same store would find the form open.
+  await save(nextTicket);
 }
 
 async function showCron(): Promise<void> {
@@ -59,6 +109,8 @@ if (kind === 'memory') console.log('Set LOCK_STORE_URL=redis://localhost:6379 to
 
 await withReplicas(processes, database, async (urls) => {
   await showStock(urls);
+  await showEvent(urls[0]!);
+  if (capabilities.tickets) await showEditLock(urls);
   if (capabilities.holdAtLeast) await showCron();
   await showMetrics(urls[0]!);
 });

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** Stands in for your database: named counters, with no transactions. */
+/** Stands in for your database: named counters. */
 export abstract class Database {
   abstract read(row: string): Promise<number>;
   /** Rejects a token below the last one written, as `UPDATE ... WHERE token <= $1` would. */

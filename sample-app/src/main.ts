@@ -5,6 +5,8 @@ import { startShop } from './start-shop.js';
 
 const database = new MemoryDatabase({
   'stock:book': 100,
+  'shelf:book': 100,
+  'wallet:1': 100,
   'unlocked:book': 100,
   'sale:book:0': 0,
   'sale:book:1': 100,

@@ -1,6 +1,8 @@
 import { ConflictException, Controller, Inject, Param, Post } from '@nestjs/common';
+import { CheckoutService } from './checkout.service.js';
 import { FlashSaleService } from './flash-sale.service.js';
 import { OrderService } from './order.service.js';
+import { WalletService } from './wallet.service.js';
 
 /** Lock errors need no handling here: a busy lock answers 429, and a store that is down 503. */
 @Controller()
@@ -8,6 +10,8 @@ export class ShopController {
   constructor(
     @Inject(OrderService) private readonly orders: OrderService,
     @Inject(FlashSaleService) private readonly sale: FlashSaleService,
+    @Inject(CheckoutService) private readonly checkouts: CheckoutService,
+    @Inject(WalletService) private readonly wallets: WalletService,
   ) {}
 
   @Post('orders/:sku')
@@ -20,6 +24,16 @@ export class ShopController {
   @Post('unlocked-orders/:sku')
   async orderWithoutLock(@Param('sku') sku: string): Promise<void> {
     if (!(await this.orders.reserveWithoutLock(sku))) throw new ConflictException('Sold out');
+  }
+
+  @Post('checkouts/:sku')
+  async checkout(@Param('sku') sku: string): Promise<void> {
+    if (!(await this.checkouts.checkout(sku))) throw new ConflictException('Sold out');
+  }
+
+  @Post('wallets/:owner/payments')
+  async pay(@Param('owner') owner: string): Promise<void> {
+    await this.wallets.pay(owner);
   }
 
   @Post('sale/:sku/:buyerId')

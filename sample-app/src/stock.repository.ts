@@ -13,11 +13,11 @@ export class StockRepository {
   ) {}
 
   /** Takes one item, or resolves `false` when there is none. The caller holds the row's lock. */
-  async takeOne(row: string): Promise<boolean> {
-    const left = await this.database.read(row);
+  async takeOne(row: string, database = this.database): Promise<boolean> {
+    const left = await database.read(row);
     if (left === 0) return false;
     // The token stops a holder that stalled past its lease from overwriting the next one's work.
-    await this.database.write(row, left - 1, this.hasTokens ? currentLock().token : undefined);
+    await database.write(row, left - 1, this.hasTokens ? currentLock().token : undefined);
     return true;
   }
 }

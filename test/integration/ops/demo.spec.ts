@@ -1,3 +1,4 @@
+import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { startMysql } from '../../support/servers/mysql.js';
 import { startPostgres } from '../../support/servers/postgres.js';
 import { startRedis } from '../../support/servers/redis.js';
@@ -25,6 +26,11 @@ async function expectRightStock(env: Record<string, string>, heading: string) {
   expect(stdout).toContain(heading);
   expect(row(stdout, 'one lock')).toEqual({ sold: 20, left: 0, oversold: 0 });
   expect(row(stdout, '4 segments, 1 empty')).toEqual({ sold: 20, left: 0, oversold: 0 });
+  expect(row(stdout, 'in a transaction')).toEqual({ sold: 20, left: 0, oversold: 0 });
+  expect(stdout).toContain('Balance: 75\n');
+  if ((await storeFromUrl(env.LOCK_STORE_URL ?? 'memory://')).capabilities.tickets) {
+    expect(stdout).toMatch(/second editor: 429.* ticket: 200.* again: 410.* next editor: 201/);
+  }
   // Without the lock, updates are lost: more was sold than left the stock.
   const unlocked = row(stdout, 'no lock');
   expect(unlocked.sold + unlocked.left).toBeGreaterThan(20);
