@@ -11,11 +11,14 @@ export interface Certificate {
   readonly keyFile: string;
 }
 
-export function createCertificate(folder: string): Certificate {
+export function createCertificate(
+  folder: string,
+  subjects = `IP:${HOST},DNS:localhost`,
+): Certificate {
   const caFile = join(folder, 'certificate.pem');
   const keyFile = join(folder, 'key.pem');
   const request = 'req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost'.split(' ');
-  const names = ['-addext', `subjectAltName=IP:${HOST},DNS:localhost`];
+  const names = ['-addext', `subjectAltName=${subjects}`];
   execFileSync(executable('openssl'), [...request, ...names, '-keyout', keyFile, '-out', caFile], {
     stdio: 'pipe',
   });
