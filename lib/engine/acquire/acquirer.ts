@@ -167,18 +167,18 @@ export class Acquirer {
     // of a scope must see which keys are being taken for it.
     if (settings.onStoreDown === 'local' || details.ticket !== undefined) return undefined;
     if (settings.renew === 'thread') return undefined;
-    if (keepTimeOf(call) > 0 || ownersOf(context).some((one) => one instanceof Scope))
-      return undefined;
+    if (keepTimeOf(call) > 0 || isInScope(context)) return undefined;
     // Trying a key that calls here wait for would fail or, with no queue in the store, jump them.
     const mayBeFree = (key: string) =>
       !this.source.queues.has(key) && !this.cohorts.has(key) && !findFrame(call, key, context);
     return new OptimisticMultiAcquire(this.source, call, mayBeFree);
   }
 
-  /** Only a call that holds something can be part of a cycle. */
+  /** Only a call that holds something can be part of a cycle. A scope may come to, by a sibling. */
   private watchForDeadlock(handle: Handle): WaitOptions | undefined {
     const { context, frames } = handle;
-    if (frames.length === 0 && !(context && holdsAnything(context))) return undefined;
+    if (frames.length === 0 && !(context && (holdsAnything(context) || isInScope(context))))
+      return undefined;
     return { onQueued: (waiter) => this.app.deadlocks.watch(handle, waiter) };
   }
 
@@ -201,6 +201,10 @@ function reasonOf(call: Call, error: unknown): FailureReason {
   if (call.isInterrupted) return 'cancelled';
   if (!(error instanceof LockBusyError)) return 'error';
   return error.reason === 'timeout' && call.settings.onBusy !== 'throw' ? 'skipped' : error.reason;
+}
+
+function isInScope(context: Context | undefined): boolean {
+  return ownersOf(context).some((owner) => owner instanceof Scope);
 }
 
 function signalsOf({ details: { signal } }: Call, nested: boolean): readonly AbortSignal[] {

@@ -102,7 +102,9 @@ export class DeadlockDetector {
   }
 
   private async findVictims(waitingSince: number): Promise<Map<BlockedCall, Deadlock>> {
-    const calls = [...this.blocked].filter(({ since }) => since <= waitingSince);
+    const calls = [...this.blocked].filter(
+      (call) => call.since <= waitingSince && call.blockedFrames().length > 0,
+    );
     await this.publish(calls);
     const graph = new WaitGraph(await this.read(calls.map(({ awaited }) => awaited)));
     const deadlocks = [...new Set(calls.map(({ awaited }) => nodeOf(awaited)))].map((name) =>

@@ -60,6 +60,18 @@ describe('a deadlock', () => {
     expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
   });
 
+  it('is found between scopes that ask for their keys side by side', async () => {
+    const store = faultyStore();
+    const [one, other] = [startLocks({ store }), startLocks({ store })];
+    const take = (locks, key, delay) => pause(delay).then(() => locks.withLock(key, () => 1));
+    // The first scope holds nothing yet when it starts to wait for `b`.
+    const calls = [
+      one.scope(() => Promise.all([take(one, 'b', 10), take(one, 'a', 20)])),
+      other.scope(() => Promise.all([take(other, 'b', 1), take(other, 'a', 30)])),
+    ];
+    expect(await outcomesAfter(1000, calls)).toEqual(['deadlock', 'ran']);
+  });
+
   it('is found through a call with several keys', async () => {
     const locks = startLocks();
     const calls = [nest(locks, ['b'], ['a']), locks.withLock(['a', 'b'], () => 1)];
