@@ -93,7 +93,8 @@ export class Acquirer {
             const frame = this.holders.enter(handle, call, hold);
             handle.add(frame instanceof Frame ? frame : await frame);
           }
-          const renewing = keys.length > 1 ? beginHolds(handle) : undefined;
+          const mayHaveWaited = keys.length > 1 || this.holders.hasHadDegraded;
+          const renewing = mayHaveWaited ? beginHolds(handle) : undefined;
           if (renewing) await renewing;
           call.throwIfInterrupted();
         } catch (error) {

@@ -22,8 +22,10 @@ export interface Hold {
   check(): Verdict;
   /** Asks the store. Resolves `false` when it says that the key was not held up to now. */
   confirm(): Promise<boolean>;
+  /** Its call has to wait after all, so the limits must not run until `begin`. */
+  postponeLimits(): void;
   /**
-   * The work of a call with several keys is about to begin. Starts the limits, and renews the
+   * The work of a call that waited with this key is about to begin. Starts the limits, and renews the
    * lease if it has to. Rejects when the store fails.
    */
   begin(): Promise<unknown> | undefined;

@@ -112,6 +112,13 @@ export class Lease implements Hold, Claimant, Task {
     return this.verdict ?? this.lossCause !== 'revoked';
   }
 
+  postponeLimits(): void {
+    if (this.limits === NO_LIMITS) return;
+    this.limits = NO_LIMITS;
+    this.standby?.setTerms(this.ttl, NO_LIMITS);
+    this.recheck();
+  }
+
   begin(): Promise<unknown> | undefined {
     const now = this.now();
     const limits = (this.limits = limitsFrom(now, this.settings, now + this.claim.ttl));

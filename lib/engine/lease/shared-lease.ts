@@ -149,6 +149,10 @@ class SharedHold implements Hold {
     return this.shared.lease.confirm();
   }
 
+  postponeLimits(): void {
+    this.shared.lease.postponeLimits();
+  }
+
   begin(): Promise<unknown> | undefined {
     return this.shared.lease.begin();
   }

@@ -26,6 +26,11 @@ export class LocalHolders implements RootRegistry {
     return this.frames.size;
   }
 
+  /** Whether a granted call may have had to wait for a holder of the other kind. */
+  get hasHadDegraded(): boolean {
+    return this.byKey !== undefined;
+  }
+
   all(): Frame[] {
     return this.frames.all();
   }
@@ -61,6 +66,7 @@ export class LocalHolders implements RootRegistry {
   private async enterLater(frame: Frame): Promise<Frame> {
     const { call, key, hold } = frame;
     const { pending } = this.holdersOf(frame);
+    hold.postponeLimits();
     try {
       return await call.suspend((wait) => {
         pending.set(frame, wait);

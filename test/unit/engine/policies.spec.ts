@@ -219,6 +219,30 @@ describe('a store that is down', () => {
     expect((await next).degraded).toBe(false);
   });
 
+  it.each([{ maxHold: 300 }, { renew: false, ttl: 300 }])(
+    'starts the limit %j only when the holder of the other kind has left',
+    async (limit) => {
+      jest.useFakeTimers();
+      try {
+        const store = faultyStore();
+        const locks = startLocks({ store, breaker: false });
+        const normal = await locks.acquire('k');
+        store.fail('acquire');
+        const waiting = locks.acquire('k', { ...local, ...limit });
+        await jest.advanceTimersByTimeAsync(1000);
+        await normal.release();
+        const lock = await waiting;
+        await jest.advanceTimersByTimeAsync(250);
+        expect(lock.held).toBe(true);
+        await jest.advanceTimersByTimeAsync(100);
+        expect(lock.held).toBe(false);
+        await caught(lock.release());
+      } finally {
+        jest.useRealTimers();
+      }
+    },
+  );
+
   it('lets only calls that asked for the fallback re-enter a degraded hold', async () => {
     const locks = startLocks({ store: downStore() });
     const handle = await locks.acquire('k', local);
