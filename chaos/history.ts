@@ -14,12 +14,18 @@ export interface CallEvent {
   ttl: number;
   /** The least time after which it may be refused as busy. */
   wait: number;
+  /** The most time that its options let it wait, with all retries. */
+  longestWait?: number;
   /** How long its options let it hold, where `maxHold` or `renew: false` sets a limit. */
   holdLimit?: number;
   /** How long its keys may stay taken after it has settled, as with `holdAtLeast`. */
   linger?: number;
-  /** The call whose holds it may re-enter. */
-  parent?: string;
+  /** The ttl after `extend`. */
+  extendedTtl?: number;
+  /** The calls that it is nested in. */
+  within?: string[];
+  /** With `false`, it may not re-enter their holds. */
+  reentrant?: boolean;
 }
 
 /** What a fault does to the processes that it hits, which decides what it can excuse. */
@@ -60,8 +66,13 @@ export type HistoryEvent =
   | { type: 'leave'; id: string; at: number }
   /** A write to the shared resource. Writes take effect in the order of the history. */
   | { type: 'write'; id: string; key: string; token: number }
-  /** `outcome` is `ok`, `cancelled`, an error's code or its text. */
+  /**
+   * `outcome` is `ok`, `cancelled`, `deadlock`, an error's code or its text. It is `ended` where
+   * the caller learns nothing about the lock, as when its work throws.
+   */
   | { type: 'settle'; id: string; at: number; outcome: string; detail?: string }
+  /** The workload itself saw something that must not happen. */
+  | { type: 'anomaly'; message: string }
   /** The key was still held or awaited after all callers had ended. */
   | { type: 'leftover'; key: string; state: unknown }
   /** A worker died unasked, or did not exit when it should have. */

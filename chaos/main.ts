@@ -1,21 +1,10 @@
 import { randomInt } from 'node:crypto';
-import { Command, InvalidArgumentError, Option } from 'commander';
-import ms, { type StringValue } from 'ms';
+import { Command, Option } from 'commander';
+import ms from 'ms';
+import { count, duration } from './arguments.js';
 import { formatReport, total } from './report.js';
 import { defaultLease, runChaos } from './run.js';
 import { TOPOLOGIES, urlFor } from './topologies.js';
-
-const atLeast =
-  (least: number, parse: (text: string) => number, what: string) => (text: string) => {
-    const value = text.trim() ? parse(text) : NaN;
-    if (!Number.isSafeInteger(value) || value < least) {
-      throw new InvalidArgumentError(`Expected ${what} of at least ${least}.`);
-    }
-    return value;
-  };
-const count = (least: number) => atLeast(least, Number, 'a whole number');
-const duration = (least: number) =>
-  atLeast(least, (text) => ms(text as StringValue), "a duration, such as '30s' or a number of ms,");
 
 interface Flags {
   topology?: keyof typeof TOPOLOGIES;

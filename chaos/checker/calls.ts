@@ -8,7 +8,9 @@ export interface Violation {
     | 'groundless-loss'
     | 'groundless-store-error'
     | 'false-busy'
+    | 'false-deadlock'
     | 'leftover'
+    | 'overdue'
     | 'unsettled'
     | 'unexpected-outcome'
     | 'crash';
@@ -55,10 +57,9 @@ export function byKey(calls: Iterable<Call>): Map<string, Call[]> {
   return groups;
 }
 
-/** The calls that `call` is nested in, from the innermost out. */
-export function ancestorsOf({ parent }: Call, calls: Calls): Call[] {
-  const outer = parent === undefined ? undefined : calls.get(parent);
-  return outer ? [outer, ...ancestorsOf(outer, calls)] : [];
+/** The calls whose holds `call` may re-enter. */
+export function ancestorsOf({ within = [], reentrant = true }: Call, calls: Calls): Call[] {
+  return reentrant ? within.flatMap((id) => calls.get(id) ?? []) : [];
 }
 
 /** The calls whose leases `call` may rest on: itself, and those that it re-enters. */

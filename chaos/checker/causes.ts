@@ -1,4 +1,12 @@
-import { byKey, type Call, type Calls, nameOf, ownersOf, type Violation } from './calls.js';
+import {
+  ancestorsOf,
+  byKey,
+  type Call,
+  type Calls,
+  nameOf,
+  ownersOf,
+  type Violation,
+} from './calls.js';
 import type { Timeline } from './timeline.js';
 
 /** A lock is lost only when its holder was paused or cut off for longer than the docs allow. */
@@ -18,9 +26,12 @@ export function* groundlessLosses(calls: Calls, timeline: Timeline): Iterable<Vi
 export function* groundlessStoreErrors(calls: Calls, timeline: Timeline): Iterable<Violation> {
   for (const call of calls.values()) {
     const type = 'groundless-store-error';
-    const hasCause = (time: number) => timeline.mayHaveFailed(call, time);
-    if (call.outcome === 'LOCK_STORE' && !hasCause(call.settled!)) {
+    if (call.outcome === 'LOCK_STORE' && !timeline.mayHaveFailed(call, call.settled!)) {
       yield { type, message: `${nameOf(call)} blamed a healthy store: ${call.detail}` };
+    }
+    const fellBack = (owner: Call) => timeline.mayHaveFailed(owner, call.entered!, owner.at);
+    if (call.degraded && ![call, ...ancestorsOf(call, calls)].some(fellBack)) {
+      yield { type, message: `${nameOf(call)} fell back to a local lock on a healthy store` };
     }
   }
 }
@@ -50,12 +61,17 @@ function findContention(calls: Calls, timeline: Timeline) {
       takenUntil = Math.max(takenUntil, timeline.claimEnd(call));
     }
   }
-  // A process needs no store to know that a key is in its own hands.
-  const heldLocally = ({ keys, pid, at, settled }: Call) =>
-    keys.some((key) =>
-      groups
-        .get(key)!
-        .some((other) => other.pid === pid && other.entered! <= settled! && !(other.settled! < at)),
-    );
+  // A process needs no store to know that a key is in its own hands. A call with several keys
+  // holds some of them while it waits.
+  const heldFrom = ({ keys, at, entered = Infinity }: Call) => (keys.length > 1 ? at : entered);
+  const heldLocally = (call: Call) =>
+    call.keys
+      .flatMap((key) => groups.get(key)!)
+      .filter((other) => other !== call && other.pid === call.pid)
+      .some(
+        (other) =>
+          heldFrom(other) <= call.settled! + timeline.limits.latency &&
+          !(other.settled! + (other.linger ?? 0) < call.at),
+      );
   return { contended, heldLocally };
 }

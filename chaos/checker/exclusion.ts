@@ -14,20 +14,21 @@ export function* overlaps(calls: Calls, timeline: Timeline): Iterable<Violation>
         (call.outcome !== 'ok' && timeline.mayHaveExpired(owner, time)),
     );
 
-  const entries = [...calls.values()].filter(({ entered }) => entered !== undefined);
+  const entries = [...calls.values()].filter((call) => call.entered! <= leftAt(call));
   for (const [key, entrants] of byKey(entries.sort(byEntry))) {
     let holders: Call[] = [];
     for (const call of entrants) {
       const time = call.entered!;
       const others = holders.filter((holder) => leftAt(holder) > time);
       holders = [...others, call];
-      const rivals = others.filter(
-        (other) => other.pid === call.pid || !(other.degraded || call.degraded),
-      );
-      if (mayEnter(key, call, rivals, calls) || isExcused(call, time)) continue;
-      const rightful = rivals.filter((other) => !isExcused(other, time));
-      if (mayEnter(key, call, rightful, calls)) continue;
-      const names = [...rightful, call].map(({ id, outcome }) => `${id} (${outcome ?? 'open'})`);
+      if (mayEnter(key, call, others, calls) || isExcused(call, time)) continue;
+      const rightful = others.filter((other) => !isExcused(other, time));
+      // A degraded lock excludes only within its process.
+      const local = rightful.filter(({ pid }) => pid === call.pid);
+      const stored = rightful.filter(({ degraded }) => !degraded && !call.degraded);
+      const rivals = [stored, local].find((group) => !mayEnter(key, call, group, calls));
+      if (!rivals) continue;
+      const names = [...rivals, call].map(({ id, outcome }) => `${id} (${outcome ?? 'open'})`);
       yield { type: 'overlap', message: `${names.join(', ')} held ${key} together` };
     }
   }
@@ -49,12 +50,20 @@ function mayEnter(key: string, call: Call, holders: Call[], calls: Calls): boole
   );
 }
 
+type Write = Extract<HistoryEvent, { type: 'write' }>;
+
+/** Leaves out holders that may have been evicted before they entered, and so came out of turn. */
+export function fencedWrites(history: HistoryEvent[], calls: Calls, timeline: Timeline): Write[] {
+  const wasInTurn = (call: Call) => !timeline.mayBeEvicted(call, call.entered!);
+  return history
+    .filter((event) => event.type === 'write')
+    .filter(({ id }) => wasInTurn(calls.get(id)!));
+}
+
 /** The resource refuses a token below the highest it has seen. That must stop every old holder. */
-export function* staleWrites(history: HistoryEvent[], calls: Calls): Iterable<Violation> {
+export function* staleWrites(writes: Write[], calls: Calls): Iterable<Violation> {
   const resources = new Map<string, { token: number; writer: Call }>();
-  for (const event of history) {
-    if (event.type !== 'write') continue;
-    const { id, key, token } = event;
+  for (const { id, key, token } of writes) {
     const writer = calls.get(id)!;
     const last = resources.get(key);
     if (last && token < last.token) continue;
@@ -67,10 +76,9 @@ export function* staleWrites(history: HistoryEvent[], calls: Calls): Iterable<Vi
 }
 
 /** Finds a token that failed to grow even where no write happened to expose it. */
-export function* tokensOutOfOrder(history: HistoryEvent[], calls: Calls): Iterable<Violation> {
-  const writes = history.filter((event) => event.type === 'write');
-  const latest = new Map<string, (typeof writes)[number]>();
-  for (const write of writes.sort((a, b) => byEntry(calls.get(a.id)!, calls.get(b.id)!))) {
+export function* tokensOutOfOrder(writes: Write[], calls: Calls): Iterable<Violation> {
+  const latest = new Map<string, Write>();
+  for (const write of writes.toSorted((a, b) => byEntry(calls.get(a.id)!, calls.get(b.id)!))) {
     const last = latest.get(write.key);
     latest.set(write.key, write);
     if (last && last.id !== write.id && write.token <= last.token) {

@@ -33,6 +33,8 @@ interface Exposure {
   failures: Span[];
   /** It could not count on renewing a lease. */
   silences: Span[];
+  /** A wait could go on past its deadline. */
+  delays: Span[];
 }
 
 /** Says what the faults of a history can excuse. */
@@ -53,10 +55,11 @@ export class Timeline {
 
   /** Whether the call's lease may have ended by `time`, for a reason that the docs give. */
   mayHaveExpired(call: Call, time: number): boolean {
-    const { pid, ttl, holdLimit = Infinity, entered } = call;
+    const { pid, ttl, extendedTtl = ttl, holdLimit = Infinity, entered } = call;
     const { latency } = this.limits;
     if (entered !== undefined && time - entered >= holdLimit - latency) return true;
-    const tolerance = this.limits.tolerance(ttl) - latency;
+    const tolerance =
+      Math.min(this.limits.tolerance(Math.min(ttl, extendedTtl)), holdLimit) - latency;
     // A silence that ended before the work began is no excuse: work must start on a full lease.
     return within(this.#of(pid).silences, entered ?? call.at, time).some(
       ({ from, to }) => Math.min(to, time) - from >= tolerance,
@@ -68,7 +71,7 @@ export class Timeline {
     const { faults, silences } = this.#of(call.pid);
     const { reconnect, grace, latency } = this.limits;
     return faults.some(({ effects, key, at, ms }) => {
-      if (at > time || at + ms < call.at) return false;
+      if (at > time || at + ms < call.at - (call.linger ?? 0)) return false;
       if (effects.includes('force-release')) return call.keys.includes(key!);
       if (!effects.includes('data-loss')) return false;
       // A restart cuts everyone off, and the grace period starts only after that.
@@ -80,10 +83,10 @@ export class Timeline {
     });
   }
 
-  /** Whether a request of the call may have failed at `time`. */
-  mayHaveFailed(call: Call, time: number): boolean {
+  /** Whether a request of the call may have failed at `time`, or at any time `since`. */
+  mayHaveFailed(call: Call, time: number, since = time): boolean {
     const last = within(this.#of(call.pid).failures, -Infinity, time).at(-1);
-    if (last && this.#runningTime(call.pid, last.to, time) <= this.limits.recovery) return true;
+    if (last && this.#runningTime(call.pid, last.to, since) <= this.limits.recovery) return true;
     // A pause is not the store's fault, unless it was long enough to end a session.
     return this.mayHaveExpired(call, time);
   }
@@ -98,9 +101,9 @@ export class Timeline {
 
   /** The latest time at which the store may still have had a claim of the call. */
   claimEnd(call: Call): number {
-    const { pid, ttl, linger = 0 } = call;
+    const { pid, ttl, extendedTtl = ttl, linger = 0 } = call;
     const { lifetime, recovery, latency } = this.limits;
-    const life = lifetime(ttl) + recovery;
+    const life = lifetime(Math.max(ttl, extendedTtl)) + recovery;
     const ended = call.settled ?? this.killedAt(pid) ?? Infinity;
     // Only a success waits for its release.
     let end = ended + linger + (call.outcome === 'ok' && !linger ? 0 : 2 * latency);
@@ -114,11 +117,16 @@ export class Timeline {
     return end;
   }
 
+  /** How much of this time the process ran, reached its store and met no grace period. */
+  healthyTime(pid: number, start: number, end: number): number {
+    const { delays, faults } = this.#of(pid);
+    // A grace period starts only when someone notices the loss.
+    const losses = faults.filter(({ effects, at }) => effects.includes('data-loss') && at < end);
+    return timeOutside(delays, start, end) - losses.length * this.limits.grace;
+  }
+
   #runningTime(pid: number, start: number, end: number): number {
-    return within(this.#of(pid).stalls, start, end).reduce(
-      (rest, { from, to }) => rest - Math.max(0, Math.min(to, end) - Math.max(from, start)),
-      end - start,
-    );
+    return timeOutside(this.#of(pid).stalls, start, end);
   }
 
   #of(pid: number): Exposure {
@@ -129,8 +137,9 @@ export class Timeline {
       faults
         .filter(({ effects }) => effects.some((effect) => wanted.includes(effect)))
         .map(({ at, ms }) => ({ from: at, to: at + ms + extra }));
-    const { reconnect, latency } = this.limits;
+    const { reconnect, recovery, latency } = this.limits;
     exposure = {
+      delays: merge([...spans(0, 'stall'), ...spans(recovery, 'outage', 'flaky')]),
       faults,
       stalls: merge(spans(0, 'stall')),
       outages: merge(spans(0, 'outage')),
@@ -145,6 +154,12 @@ export class Timeline {
 
 const within = (spans: Span[], start: number, end: number) =>
   spans.filter(({ from, to }) => from <= end && to >= start);
+
+const timeOutside = (spans: Span[], start: number, end: number) =>
+  within(spans, start, end).reduce(
+    (rest, { from, to }) => rest - Math.max(0, Math.min(to, end) - Math.max(from, start)),
+    end - start,
+  );
 
 function merge(spans: Span[], gap = 0): Span[] {
   const merged: Span[] = [];

@@ -23,14 +23,17 @@ const nest11: Plugin = {
  * a fraction of the time that tsx needs, which matters where processes are killed by the dozen.
  * With `released`, the program's imports of this package get the released version.
  */
-export function bundle(file: string, { released = false } = {}): Promise<string> {
+export function bundle(
+  file: string,
+  { released = false, plugins = [] as Plugin[] } = {},
+): Promise<string> {
   const tsconfig = resolve(released ? releasedTree() : '.', 'tsconfig.json');
-  const id = `${tsconfig} ${file}`;
-  if (!bundles.has(id)) bundles.set(id, compile(file, tsconfig));
+  const id = `${tsconfig} ${file} ${plugins.map(({ name }) => name).join()}`;
+  if (!bundles.has(id)) bundles.set(id, compile(file, tsconfig, plugins));
   return bundles.get(id)!;
 }
 
-async function compile(file: string, tsconfig: string): Promise<string> {
+async function compile(file: string, tsconfig: string, plugins: Plugin[]): Promise<string> {
   const outfile = join(tempFolder('bundle').path, 'main.mjs');
   await build({
     entryPoints: [resolve(file)],
@@ -40,7 +43,7 @@ async function compile(file: string, tsconfig: string): Promise<string> {
     platform: 'node',
     format: 'esm',
     keepNames: true,
-    plugins: onNest11 ? [nest11] : [],
+    plugins: onNest11 ? [nest11, ...plugins] : plugins,
     logLevel: 'silent',
     // Nest loads these only for features that the programs do not use.
     external: ['class-*', '@nestjs/microservices*', '@nestjs/platform-*', '@nestjs/websockets*'],

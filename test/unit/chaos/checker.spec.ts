@@ -51,10 +51,10 @@ describe('the chaos checker', () => {
   it.each([
     ['holders in turn', [hold('a', 1, 2), hold('b', 2, 3)]],
     ['holders of different keys', [hold('a', 1, 5), hold('b', 2, 3, { keys: ['other'] })]],
-    ['a nested call', [hold('a', 1, 5), hold('b', 2, 3, { parent: 'a' })]],
+    ['a nested call', [hold('a', 1, 5), hold('b', 2, 3, { within: ['a'] })]],
     [
       'a nested call in a full semaphore',
-      [hold('a', 1, 9, two), hold('b', 2, 9, { ...two, parent: 'a' }), hold('c', 3, 9, two)],
+      [hold('a', 1, 9, two), hold('b', 2, 9, { ...two, within: ['a'] }), hold('c', 3, 9, two)],
     ],
     ['readers together', [hold('a', 1, 5, read), hold('b', 2, 3, read)]],
     ['a full semaphore', [hold('a', 1, 9, two), hold('b', 2, 3, two), hold('c', 4, 5, two)]],
@@ -69,7 +69,7 @@ describe('the chaos checker', () => {
     ['too much weight', [hold('a', 1, 9, two), hold('b', 2, 8, { ...two, weight: 2 })]],
     [
       'nested calls side by side',
-      [hold('a', 1, 9), hold('b', 2, 5, { parent: 'a' }), hold('c', 3, 4, { parent: 'a' })],
+      [hold('a', 1, 9), hold('b', 2, 5, { within: ['a'] }), hold('c', 3, 4, { within: ['a'] })],
     ],
     ['one of several keys', [hold('a', 1, 5, { keys: ['j', 'k'] }), hold('b', 2, 3)]],
   ])('finds an overlap: %s', (_, events) => expect(found(...events)).toEqual(['overlap']));
