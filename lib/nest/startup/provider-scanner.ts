@@ -5,13 +5,13 @@ import { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import { bind, checkClass } from '../decorator/binding.js';
 import { LockInterceptor } from '../decorator/lock.interceptor.js';
+import { isObject, providersOf } from '../integrations/discovery.js';
+import type { Provider } from '../integrations/discovery.js';
 import { scopeClsTransactions } from '../transactions/nestjs-cls.js';
 import {
   scopeDataSourceTransactions,
   scopeLoadedTypeorm,
 } from '../transactions/typeorm-transactional.js';
-
-type Provider = ReturnType<typeof providersOf>[number];
 
 /**
  * Checks the locked methods of an app's classes, binds what its value and factory providers give,
@@ -48,8 +48,10 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
 
   private scan(): void {
     scopeLoadedTypeorm();
-    for (const provider of providersOf(this.modules)) {
-      if (provider.isAlias) continue;
+    const enhancers = [...this.modules.values()].flatMap(({ injectables }) => [
+      ...injectables.values(),
+    ]);
+    for (const provider of [...providersOf(this.modules), ...enhancers]) {
       if (provider.inject && provider.metatype) this.watchFactory(provider);
       else checkClass((provider.metatype?.prototype as object) ?? null, this.interceptor);
       this.adoptStatic(provider);
@@ -58,7 +60,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
   }
 
   private adoptStatic({ token, instance }: Provider): void {
-    if (typeof instance !== 'object' || instance === null) return;
+    if (!isObject(instance)) return;
     this.adopt(instance);
     scopeClsTransactions(token, instance);
     scopeDataSourceTransactions(instance);
@@ -98,12 +100,4 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
       },
     });
   }
-}
-
-function providersOf(modules: ModulesContainer) {
-  return [...modules.values()].flatMap(({ providers, controllers, injectables }) => [
-    ...providers.values(),
-    ...controllers.values(),
-    ...injectables.values(),
-  ]);
 }
