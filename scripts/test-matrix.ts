@@ -55,7 +55,9 @@ async function install({ spec }: Entry, prefix: string): Promise<void> {
 async function test(name: string, { program, tests }: Entry, prefix: string): Promise<boolean> {
   const startedAt = performance.now();
   const bin = join(prefix, 'bin');
-  const version = /\d+(\.\d+)+/.exec((await run([join(bin, program), '--version'])).output)?.[0];
+  const version = /(?<=[ v=])\d+(\.\d+)+/.exec(
+    (await run([join(bin, program), '--version'])).output,
+  )?.[0];
   const report = join(prefix, 'report.json');
   const jest = ['node_modules/jest/bin/jest.js', '-i', '--json', `--outputFile=${report}`];
   const { succeeded, output } = await (program === 'node'

@@ -14,6 +14,8 @@ export { isContention, isFault, SqlFault } from './connections/fault.js';
 const MOST_ATTEMPTS = 16;
 const MOST_ATTEMPTS_TO_CONNECT = 2;
 
+const LONGEST_SETUP = 10_000;
+
 /** Runs statements within a deadline. All may be sent twice, as after a dropped connection or a rollback. */
 export class Database {
   closed = false;
@@ -30,24 +32,29 @@ export class Database {
   }
 
   query(sql: string, values?: unknown[]): Promise<Result> {
-    return this.run((link) => link.query(sql, values));
+    return this.borrowAndRelease((link) => link.query(sql, values), this.timeout);
   }
 
-  async run<T>(work: (link: Link) => Promise<T>): Promise<T> {
-    const { link, result } = await this.borrow(work);
-    link.end('release');
-    return result;
+  /** For set-up, which goes on after its caller has given up: started anew, it might never finish. */
+  run<T>(work: (link: Link) => Promise<T>): Promise<T> {
+    return this.borrowAndRelease(work, Math.max(this.timeout, LONGEST_SETUP));
   }
 
-  /** Like `run`, but the caller keeps the link, and must end it. */
-  borrow<T>(work: (link: Link) => Promise<T>): Promise<{ link: Link; result: T }> {
+  /**
+   * The caller keeps the link, and must end it.
+   * @param lifetime How long the work may go on from when it got its link.
+   */
+  borrow<T>(
+    work: (link: Link) => Promise<T>,
+    lifetime = this.timeout,
+  ): Promise<{ link: Link; result: T }> {
     return this.deadlines.run(this.timeout, async (limit) => {
       for (let attempt = 1; ; attempt++) {
         let link: Link | undefined;
         try {
           if (this.closed) throw closedFault();
           link = await this.pool.lend(limit);
-          return { link, result: await this.attempt(link, work(link), limit) };
+          return { link, result: await this.attempt(link, work(link), limit, lifetime) };
         } catch (error) {
           const fault = this.toFault(error);
           // The cause may be the app's session: its role, a read-only mode, a short timeout.
@@ -66,14 +73,28 @@ export class Database {
     return this.pool.close();
   }
 
+  private async borrowAndRelease<T>(
+    work: (link: Link) => Promise<T>,
+    lifetime: number,
+  ): Promise<T> {
+    const { link, result } = await this.borrow(work, lifetime);
+    link.end('release');
+    return result;
+  }
+
   /** Ends the loan if the work fails or comes too late. */
-  private async attempt<T>(link: Link, work: Promise<T>, limit: Limit): Promise<T> {
+  private async attempt<T>(
+    link: Link,
+    work: Promise<T>,
+    limit: Limit,
+    lifetime: number,
+  ): Promise<T> {
     const end = (error: unknown) => link.end(loanEndAfter(this.toFault(error).kind, link));
     try {
       return await limit(work, 'answer');
     } catch (error) {
       // Work that waited long for its link gets its full time, so that overload ends no connection.
-      const timeLeft = link.lentAt + this.timeout - systemClock.now();
+      const timeLeft = link.lentAt + lifetime - systemClock.now();
       if (isFault(error, 'timeout') && timeLeft > 0) {
         this.deadlines.answer(timeLeft, work).then(() => link.end('release'), end);
       } else {
