@@ -35,7 +35,7 @@ const MATRIX: Record<string, Entry> = {
 };
 
 /** The tests mostly wait for servers, so they run wider than the cores. */
-const AT_ONCE = 3;
+const AT_ONCE = 4;
 
 async function run([file, ...args]: string[], env = process.env) {
   const child = spawn(file!, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });

@@ -7,7 +7,7 @@ describe.each([POSTGRES, MYSQL])('the load on $name', (kind) => {
   const db = useDatabase(kind, kind.withoutFsync);
   const impatient = { storeTimeout: 300, breaker: false };
 
-  /** A connection of the test's own, which does not count itself or the others of its kind. */
+  /** Watches the server from a connection of the test's own. */
   async function observer() {
     const admin = await db.borrow(db.pool(1));
     const column = async (sql: string) =>
@@ -16,12 +16,12 @@ describe.each([POSTGRES, MYSQL])('the load on $name', (kind) => {
       kind === POSTGRES
         ? "pg_stat_activity WHERE backend_type = 'client backend'"
         : "information_schema.processlist WHERE db = 'app'";
-    const [id, sql] = kind === POSTGRES ? ['pid', 'query'] : ['id', 'info'];
-    const isRunning = kind === POSTGRES ? "state = 'active'" : 'TRUE';
+    const id = kind === POSTGRES ? 'pid' : 'id';
+    const isBlocked =
+      kind === POSTGRES ? "wait_event_type = 'Lock'" : "state LIKE 'Waiting for%lock'";
     return {
       connections: () => column(`SELECT ${id} FROM ${activity}`),
-      running: () =>
-        column(`SELECT ${id} FROM ${activity} AND ${isRunning} AND ${sql} LIKE '/* lock %'`),
+      blocked: () => column(`SELECT ${id} FROM ${activity} AND ${isBlocked}`),
       transactions: () =>
         column(
           kind === POSTGRES
@@ -78,7 +78,7 @@ describe.each([POSTGRES, MYSQL])('the load on $name', (kind) => {
     ['all commits stall', 'lease', stallServer],
   ])("stays within twice the pool while %s, with strategy '%s'", async (_, strategy, stall) => {
     await db.prepare();
-    const { connections, running } = await observer();
+    const { connections, blocked } = await observer();
     const resume = await stall();
     const before = await connections();
     const locks = db.locks({ strategy, poolSize: 3 }, undefined, impatient);
@@ -90,7 +90,7 @@ describe.each([POSTGRES, MYSQL])('the load on $name', (kind) => {
       await resume();
     }
     await until(succeeds(locks));
-    await until(async () => (await running()).length === 0);
+    await until(async () => (await blocked()).length === 0);
   });
 
   it("leaves half of the app's pool to the app while a table is locked", async () => {
@@ -117,16 +117,16 @@ describe.each([POSTGRES, MYSQL])('the load on $name', (kind) => {
 
   it('ends the statements that it gives up on, and no others', async () => {
     await db.prepare();
-    const { running } = await observer();
+    const { blocked } = await observer();
     const resume = await lockTable();
     const bystander = db.locks().acquire('other');
-    const [survivor] = await until(async () => ((await running()).length > 0 ? running() : null));
+    const survivor = await until(async () => (await blocked())[0]);
     const locks = db.locks({}, undefined, impatient);
     void locks.acquire('k').catch(() => {});
-    const victim = await until(async () => (await running()).find((id) => id !== survivor));
+    const victim = await until(async () => (await blocked()).find((id) => id !== survivor));
 
-    await until(async () => !(await running()).includes(victim));
-    expect(await running()).toContain(survivor);
+    await until(async () => !(await blocked()).includes(victim));
+    expect(await blocked()).toContain(survivor);
     await resume();
     await bystander;
   });
