@@ -1,3 +1,4 @@
+import { isProxy } from 'node:util/types';
 import type { ModulesContainer } from '@nestjs/core';
 
 export type Provider = ReturnType<typeof providersOf>[number];
@@ -12,6 +13,18 @@ export function providersOf(modules: ModulesContainer) {
 export function instancesOf(modules: ModulesContainer): object[] {
   const instances = providersOf(modules).map(({ instance }): unknown => instance);
   return [...new Set(instances)].filter(isObject);
+}
+
+/** The instances, and the objects in their fields, such as a client or queue made in a constructor. */
+export function withFields(instances: readonly object[]): object[] {
+  // A provider's value may be a huge table or buffer.
+  const holders = instances.filter((value) => !isProxy(value) && !(Symbol.iterator in value));
+  const fields = holders
+    // Descriptors, so that no getter runs.
+    .flatMap((holder) => Object.values(Object.getOwnPropertyDescriptors(holder)))
+    .map(({ value }): unknown => value)
+    .filter(isObject);
+  return [...instances, ...fields.filter((field) => !isProxy(field))];
 }
 
 /**

@@ -6,12 +6,13 @@ import { findJobs, prepareElections, tickGates } from '../schedule/jobs.js';
 import { maskGraphQlErrors } from '../transports/graphql-errors.js';
 import { MessageErrorsFilter, attachFilter } from '../transports/message-errors.filter.js';
 import { isolateWorkers } from './bullmq.js';
-import { instancesOf } from './discovery.js';
+import { instancesOf, withFields } from './discovery.js';
 import { isolateEvents } from './events.js';
 import { isolateRequests } from './http-server.js';
 import { Intake } from './intake.js';
 import { isolateReplies, isolateServers } from './microservices.js';
 import { isolateScheduledJobs } from './scheduler.js';
+import { bindSharedQueues } from './shared-queues.js';
 
 /** Fits the locks to whichever of Nest's own packages the app uses, each at the moment that it can. */
 @Injectable()
@@ -45,14 +46,16 @@ export class Integrations implements OnModuleInit, OnApplicationBootstrap {
     isolateWorkers(instances, intake);
     isolateScheduledJobs(instances, tickGates(jobs, locks, intake));
     if (jobs.length > 0) afterBootstrap(modules, prepareElections(jobs, locks));
-    await isolateReplies(instances);
+    await isolateReplies(withFields(instances));
   }
 
-  /** The GraphQL schema is built. */
+  /** The GraphQL schema is built, and so is what providers make in `onModuleInit`. */
   onApplicationBootstrap(): void {
     if (this.phase !== 'initialised') return;
     this.phase = 'started';
-    maskGraphQlErrors(instancesOf(this.modules), this.locks.events);
+    const instances = instancesOf(this.modules);
+    maskGraphQlErrors(instances, this.locks.events);
+    bindSharedQueues(withFields(instances));
   }
 }
 

@@ -1,4 +1,4 @@
-import { isPromise, isProxy } from 'node:util/types';
+import { isPromise } from 'node:util/types';
 import type { ModulesContainer } from '@nestjs/core';
 import { Observable, isObservable } from 'rxjs';
 import { detach } from '../../engine/detach.js';
@@ -72,28 +72,21 @@ function closeOnStop(server: Server, intake: Intake): void {
 }
 
 /** A reply would otherwise run in the context of whichever call opened the connection. */
-export async function isolateReplies(instances: readonly object[]): Promise<void> {
+export async function isolateReplies(objects: readonly object[]): Promise<void> {
   // The import reaches clients that are no providers. In a bundle it fails, or finds another copy.
   const imported = (await import(/* webpackIgnore: true */ PACKAGE).catch(() => undefined)) as
     { ClientProxy?: { prototype: object } } | undefined;
-  const candidates = [...instances, ...instances.flatMap(fieldsOf)];
-  const clients = withMembers<ClientProxy>(candidates, 'send', 'createObserver');
+  const clients = withMembers<ClientProxy>(objects, 'send', 'createObserver');
 
   for (const client of [imported?.ClientProxy?.prototype, ...clients].filter(isObject)) {
-    const prototype = definerOf(client, 'createObserver') as ClientProxy | null;
-    if (!prototype || isolatedClients.has(prototype)) continue;
-    isolatedClients.add(prototype);
-    around(prototype, 'createObserver', (proceed) => advised(proceed() as AnyFunction, asNewOwner));
+    isolateClientClass(definerOf(client, 'createObserver') as ClientProxy | null);
   }
 }
 
-/** Where `@Client()` puts a client, and where one made in a constructor is kept. No getter runs. */
-function fieldsOf(instance: object): object[] {
-  // A provider's value may be a huge table or buffer.
-  if (isProxy(instance) || Symbol.iterator in instance) return [];
-  return Object.values(Object.getOwnPropertyDescriptors(instance))
-    .map(({ value }): unknown => value)
-    .filter((value) => isObject(value) && !isProxy(value)) as object[];
+function isolateClientClass(prototype: ClientProxy | null): void {
+  if (!prototype || isolatedClients.has(prototype)) return;
+  isolatedClients.add(prototype);
+  around(prototype, 'createObserver', (proceed) => advised(proceed() as AnyFunction, asNewOwner));
 }
 
 function definerOf(target: object | null, member: string): object | null {

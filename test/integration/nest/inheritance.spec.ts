@@ -14,9 +14,11 @@ import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { currentLock, DistributedLock, LockService } from 'nestjs-distributed-lock';
 import pLimit from 'p-limit';
 import PQueue from 'p-queue';
+import { Pool } from 'pg';
 import { concatMap, defer, delay, firstValueFrom, from, lastValueFrom, map, mergeMap } from 'rxjs';
 import { of, retry, timer } from 'rxjs';
 import { freePort, HOST } from '../../support/ports.js';
+import { startPostgres } from '../../support/servers/postgres.js';
 import { startRedis } from '../../support/servers/redis.js';
 import { deferred, sleep, until } from '../../support/until.js';
 import { closeAfterTest, createApp, startContext } from './apps.js';
@@ -326,31 +328,65 @@ describe('an awaited nested call re-enters', () => {
   });
 });
 
-describe("a stranger's task behind a holder's, in a shared queue", () => {
-  async function strangerEnters(add, options = {}) {
-    const { locks } = await startContext({}, options);
+describe('tasks in a queue that a holder shares with a stranger', () => {
+  /** Whether the holder's task, and then the stranger's behind it, would enter the key. */
+  async function whoEnters(add, providers = [], options = {}) {
+    const { locks } = await startContext({ providers }, options);
+    const task = () => sleep(10).then(() => entersKey(locks));
     const [queued, done] = [deferred(), deferred()];
     const holder = locks.withLock('key', async () => {
-      const task = add(() => sleep(10));
+      const entered = add(task);
       queued.resolve();
-      await Promise.all([task, done.promise]);
+      await done.promise;
+      return entered;
     });
     await queued.promise;
-    const entered = await add(() => entersKey(locks));
+    const stranger = await add(task);
     done.resolve();
-    await holder;
-    return entered;
+    return { holder: await holder, stranger };
   }
 
-  it('stays out with p-limit', async () => {
-    expect(await strangerEnters(pLimit(1))).toBe(false);
+  const onlyHolder = { holder: true, stranger: false };
+  const inField = (value) => [{ provide: 'service', useValue: { field: value } }];
+
+  it('are told apart in p-limit', async () => {
+    expect(await whoEnters(pLimit(1))).toEqual(onlyHolder);
   });
 
-  it('enters with p-queue, as the docs warn, and stays out with either remedy', async () => {
+  it("are told apart in a provider's p-queue", async () => {
+    const queue = new PQueue({ concurrency: 1 });
+    expect(await whoEnters((task) => queue.add(task), inField(queue))).toEqual(onlyHolder);
+  });
+
+  it('are not in any other p-queue, as the docs warn, without a remedy', async () => {
     const queue = new PQueue({ concurrency: 1 });
     const add = (task) => queue.add(task);
-    expect(await strangerEnters(add)).toBe(true);
-    expect(await strangerEnters((task) => add(AsyncResource.bind(task)))).toBe(false);
-    expect(await strangerEnters(add, { defaults: { reentrant: false } })).toBe(false);
+    expect(await whoEnters(add)).toEqual({ holder: true, stranger: true });
+    expect(await whoEnters((task) => add(AsyncResource.bind(task)))).toEqual(onlyHolder);
+    const defaults = { reentrant: false };
+    expect(await whoEnters(add, [], { defaults })).toEqual({ holder: false, stranger: false });
+  });
+
+  it("are told apart in the callbacks of a provider's pg pool", async () => {
+    const postgres = await startPostgres();
+    closeAfterTest({ close: () => postgres.stop() });
+    const ways = {
+      query: (pool, callback) => pool.query('SELECT 1', callback),
+      connect: (pool, callback) => pool.connect((_, client) => (callback(), client.release())),
+      client: async (pool, callback) => {
+        const client = await pool.connect();
+        client.query('SELECT $1::int', [1], () => (callback(), client.release()));
+      },
+    };
+    for (const [name, use] of Object.entries(ways)) {
+      for (const isProvider of [true, false]) {
+        const pool = new Pool({ connectionString: postgres.url, max: 1 });
+        const add = (task) => new Promise((resolve) => use(pool, () => resolve(task())));
+        const providers = isProvider ? [{ provide: Pool, useValue: pool }] : [];
+        const entered = await whoEnters(add, providers);
+        await pool.end();
+        expect([name, entered]).toEqual([name, { holder: true, stranger: !isProvider }]);
+      }
+    }
   });
 });

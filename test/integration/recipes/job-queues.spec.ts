@@ -29,6 +29,8 @@ afterAll(async () => {
 it('hands a busy job back, serves others, and runs it once after a restart', async () => {
   const paid = [];
   const payOut = async ({ accountId }) => void paid.push(accountId);
+  const reasons = new Set();
+  locks.events.on('failed', (_call, _waited, reason) => reasons.add(reason));
   const lock = await locks.acquire('account:busy');
   const busy = await queue.add('payout', { accountId: 'busy' }, { attempts: 1 });
   const free = await queue.add('payout', { accountId: 'free' });
@@ -40,6 +42,8 @@ it('hands a busy job back, serves others, and runs it once after a restart', asy
   await worker.close();
   expect(paid).toEqual(['free']);
   expect((await queue.getJob(busy.id)).attemptsMade).toBe(0);
+  // The alerts on the success rate leave this reason out.
+  expect([...reasons]).toEqual(['skipped']);
 
   await lock.release();
   worker = startPayoutWorker(locks, connection, payOut);
