@@ -18,12 +18,29 @@ interface Stack {
   nest: number;
   typescript: string;
   reflectMetadata: string;
+  /** Packages of Nest whose versions do not follow its own. */
+  companions: string[];
 }
 
 const STACKS: Stack[] = [
-  { nest: 10, typescript: '5.4', reflectMetadata: '0.1' },
-  { nest: 11, typescript: '5.9', reflectMetadata: '0.2' },
-  { nest: 12, typescript: '6.0', reflectMetadata: '0.2' },
+  {
+    nest: 10,
+    typescript: '5.4',
+    reflectMetadata: '0.1',
+    companions: ['schedule@4', 'event-emitter@2'],
+  },
+  {
+    nest: 11,
+    typescript: '5.9',
+    reflectMetadata: '0.2',
+    companions: ['schedule@6', 'event-emitter@3'],
+  },
+  {
+    nest: 12,
+    typescript: '6.0',
+    reflectMetadata: '0.2',
+    companions: ['schedule@12', 'event-emitter@12'],
+  },
 ];
 
 const folder = tempFolder('package');
@@ -73,7 +90,7 @@ function newApp(name: string, { nest, typescript, reflectMetadata }: Stack): Pro
 
 /** Compiles the fixtures for each module format and resolution, and lists the ways to run one. */
 async function compile(app: Project, stack: Stack): Promise<(fixture: string) => string[][]> {
-  const fixtures = ['app', 'entry-points'];
+  const fixtures = ['app', 'entry-points', 'integrations'];
   const build = async (outDir: string, extensions: string[], options: object) => {
     const files = fixtures.flatMap((fixture) =>
       extensions.map((extension) => {
@@ -131,14 +148,16 @@ async function checkTarball(tarball: string, stack: Stack): Promise<Project> {
   await step('loads once and with no driver, and names a missing one', () =>
     app.node('no-drivers.mjs'),
   );
+  const ofNest = [`terminus@${stack.nest}`, `microservices@${stack.nest}`, ...stack.companions];
   await step('installs beside every optional peer', () =>
-    app.install(...OPTIONAL_PEERS, `@nestjs/terminus@${stack.nest}`),
+    app.install(...OPTIONAL_PEERS, ...ofNest.map((name) => `@nestjs/${name}`)),
   );
   await step(`has types for TypeScript ${stack.typescript}, nodenext and node10`, async () => {
     waysToRun = await compile(app, stack);
     if (stack === STACKS[0]) await checkDeclarations(app);
   });
   await step('every entry point loads as ESM and CommonJS', () => runAll('entry-points'));
+  await step('works with events, cron and messages', () => runAll('integrations'));
   await step('locks on ioredis 6 as ESM and CommonJS', () => runAll('app'));
   await step('locks on ioredis 5 as ESM and CommonJS', async () => {
     await app.install('ioredis@5');
