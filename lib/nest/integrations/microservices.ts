@@ -30,7 +30,7 @@ const isolatedClients = new WeakSet<object>();
 
 /** Makes each message a new owner, and stops the app's servers before locks are refused. */
 export function isolateServers(modules: ModulesContainer, intake: Intake): void {
-  // Early releases of Nest 11, and Nest 10, show their servers to nobody.
+  // Before 11.1.4, Nest shows its servers to nobody.
   modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
     around(server, 'addHandler', (proceed, [pattern, handler, isEvent, extras]) =>
       proceed([pattern, watchHandler(handler, isEvent, intake), isEvent, extras]),
