@@ -5,6 +5,10 @@ import { redacted } from '../../lib/stores/redis-client/errors.js';
 import { readUrl } from '../../lib/stores/redis-client/url.js';
 
 it.each([
+  ['redis://:a+b=c&d@host', { password: 'a+b=c&d' }],
+  ['redis+cluster://:a,b;c@one,two', { redisOptions: { password: 'a,b;c' } }],
+  ['redis://host?password=ab+cd=', { password: 'ab+cd=' }],
+  ['redis://host?ssl={"rejectUnauthorized":false}', { tls: { rejectUnauthorized: false } }],
   ['localhost:7000', { host: 'localhost', port: 7000 }],
   ['/run/redis.sock', { path: '/run/redis.sock' }],
   ['REDIS://[::1]:7000/2?family=6', { host: '::1', port: 7000, db: 2, family: 6 }],
@@ -28,7 +32,7 @@ it.each([
 });
 
 it('prefers an option in code to one in the URL', () => {
-  expect(redisStore('redis://host?tokenOffset=5').tokenOffset).toBe(5);
+  expect(redisStore('redis://host?tokenOffset=5', { tokenOffset: undefined }).tokenOffset).toBe(5);
   expect(redisStore('redis://host?tokenOffset=5', { tokenOffset: 6 }).tokenOffset).toBe(6);
 });
 
@@ -38,6 +42,15 @@ it.each<[any, any, string]>([
   ['http://host', {}, 'must start with'],
   ['redis://:hunter2@host:port', {}, 'malformed'],
   ['redis://:hunter2?x@host', {}, 'percent-encode'],
+  ['redis://', {}, 'names no host'],
+  ['redis://:hunter2@', {}, 'names no host'],
+  ['redis://one,two', {}, 'several hosts'],
+  ['redis://host?tls=yes', {}, 'true, false or a JSON object'],
+  ['redis://host?tlsCa=no-such-file', {}, 'PEM file'],
+  ['redis://host?credentials=hunter2', {}, 'credentials'],
+  ['redis://host', { credentials: 'hunter2' }, '"credentials"'],
+  [{ host: undefined, port: 6379 }, {}, '"host"'],
+  [{ host: 'host', credentials() {} }, {}, 'not an ioredis option'],
   ['redis://host/first', {}, '"db"'],
   ['redis://host?restartgrace=1', {}, 'restartGrace'],
   ['redis://host?replicas=all', {}, '"replicas"'],

@@ -1,6 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import type { Finding } from '../../contract/store.js';
-import { addressOf, closedEarly, createClient, fetchCredentials, onError } from './dial.js';
+import { addressOf, closedEarly, withClient } from './dial.js';
 import { ifAvailable, redacted } from './errors.js';
 import { deniedCommands, describeDenial } from './handshake.js';
 import { LIMITATIONS } from './limitations.js';
@@ -71,26 +71,6 @@ export function examineServer(
   });
 }
 
-async function withClient<T>(
-  node: RedisOptions,
-  setup: ServerSetup,
-  work: (client: Redis) => Promise<T>,
-): Promise<T> {
-  const client = createClient(node, setup.timeout);
-  client.options.commandTimeout = setup.timeout;
-  let cause: unknown;
-  onError(client, (error) => (cause ??= error));
-  try {
-    Object.assign(client.options, (await fetchCredentials(setup))?.login);
-    await client.connect();
-    return await work(client);
-  } catch (error) {
-    throw redacted(cause ?? error);
-  } finally {
-    client.disconnect();
-  }
-}
-
 /** The findings on rights and restarts, which hold for any server. */
 export function serverFindings(server: ExaminedServer, setup: ServerSetup) {
   const { info, denied } = server;
@@ -122,8 +102,8 @@ async function notifications(server: ExaminedServer, setup: ClientSetup): Promis
   // Nobody else listens here, so the trial disturbs no session.
   const channel = `${setup.channel}:doctor`;
   const replies = {
-    publish: await ifAvailable(server.client.publish(channel, '')),
-    subscribe: await server.reconnect((client) => ifAvailable(client.subscribe(channel))),
+    PUBLISH: await ifAvailable(server.client.publish(channel, '')),
+    SUBSCRIBE: await server.reconnect((client) => ifAvailable(client.subscribe(channel))),
   };
   const refused = Object.entries(replies).flatMap(([name, reply]) =>
     reply === undefined ? name : [],
@@ -131,7 +111,7 @@ async function notifications(server: ExaminedServer, setup: ClientSetup): Promis
   if (refused.length === 0) return ok('Waiters are notified of releases');
   return {
     severity: 'warning',
-    message: `Redis refuses ${refused.join(' and ').toUpperCase()}, so waiters have to poll`,
+    message: `Redis refuses ${refused.join(' and ')}, so waiters have to poll`,
     remedy: `ACL SETUSER <user> &${setup.prefix}* +publish +subscribe, and do not rename them`,
   };
 }

@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import { Redis } from 'ioredis';
 import type { RedisOptions } from 'ioredis';
 import { withDeadline } from '../../core/deadline.js';
-import { SetupError } from './errors.js';
+import { redacted, SetupError } from './errors.js';
 import type { ServerSetup } from './setup.js';
 
 /** How many ms of silence end a connection. Half the timeout leaves time to send again. */
@@ -94,4 +94,25 @@ export async function fetchCredentials({
     );
   }
   return { login: { username, password }, expiresAt: expiry };
+}
+
+/** Runs `work` on a connection of its own. */
+export async function withClient<T>(
+  node: RedisOptions,
+  setup: ServerSetup,
+  work: (client: Redis) => Promise<T>,
+): Promise<T> {
+  const client = createClient(node, setup.timeout);
+  client.options.commandTimeout = setup.timeout;
+  let cause: unknown;
+  onError(client, (error) => (cause ??= error));
+  try {
+    Object.assign(client.options, (await fetchCredentials(setup))?.login);
+    await client.connect();
+    return await work(client);
+  } catch (error) {
+    throw redacted(cause ?? error);
+  } finally {
+    client.disconnect();
+  }
 }

@@ -13,10 +13,6 @@ import type { Ticker } from './ticker.js';
 export interface ServerIncarnation {
   /** The same for all processes. It changes when the server restarts or another takes its place. */
   readonly id: string;
-  /** Until when to hold grants back if it has no data, since it may have just lost it. */
-  readonly emptyGraceEnd: number;
-  /** The same if its data is an earlier server's. Loading takes time, so this counts from now. */
-  readonly staleGraceEnd: number;
 }
 
 /** A primary's place in its deployment. */
@@ -70,10 +66,7 @@ export class Primary {
     }
     if (!run.info?.run_id) connection.warnOnce(LIMITATIONS.noRunId.message);
     const id = run.id.slice(0, 12);
-    const end = performance.now() + setup.restartGrace;
-    const known = this.session?.incarnation.id === id ? this.session.incarnation : undefined;
-    const incarnation = { id, emptyGraceEnd: end, staleGraceEnd: end, ...known };
-    this.session = { run, incarnation, openedAt: this.ticker.now() };
+    this.session = { run, incarnation: { id }, openedAt: this.ticker.now() };
     await this.replicas.start(id, run.info);
   }
 

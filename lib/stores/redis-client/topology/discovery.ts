@@ -1,6 +1,13 @@
 import { Command } from 'ioredis';
 import type { Cluster, ClusterNode, Redis, RedisOptions } from 'ioredis';
-import { addressOf, bareSettings, fetchCredentials, idleTimeoutFor, onError } from '../dial.js';
+import {
+  addressOf,
+  bareSettings,
+  fetchCredentials,
+  idleTimeoutFor,
+  onError,
+  withClient,
+} from '../dial.js';
 import type { ServerSetup } from '../setup.js';
 
 /** A cluster's layout, as one of its nodes saw it. */
@@ -33,10 +40,13 @@ export async function discoverCluster(
     redisOptions: { ...template.options.redisOptions, ...login, ...bareSettings(setup.timeout) },
   });
   const disconnect = () => cluster.disconnect();
-  // ioredis itself reports only that the connection is closed.
+  let seed: RedisOptions | undefined;
   let cause: unknown;
   cluster.on('error', () => undefined).on('node error', (error) => (cause ??= error));
-  cluster.on('+node', (node: Redis) => onError(node));
+  cluster.on('+node', (node: Redis) => {
+    seed ??= node.options;
+    onError(node);
+  });
   signal?.addEventListener('abort', disconnect);
   try {
     await cluster.connect();
@@ -51,6 +61,9 @@ export async function discoverCluster(
       },
     };
   } catch (error) {
+    // ioredis hides why a socket failed, such as for its certificate. One of our own tells.
+    const isHidden = (cause as Error | undefined)?.message === 'Connection is closed.';
+    if (isHidden && !signal?.aborted) await withClient(seed!, setup, () => Promise.resolve());
     throw cause ?? error;
   } finally {
     signal?.removeEventListener('abort', disconnect);
