@@ -1,11 +1,21 @@
 import { checkOptionNames, invalid } from '../../core/validation.js';
-import type { Dialect } from './dialect.js';
+import { EPOCH_RECORD } from '../kit/cas/backend.js';
 
 /** The version of the tables and of the state in their rows. */
 export const FORMAT = 1;
 
 export const LONGEST_PREFIX = 256;
 export const LONGEST_KEY = LONGEST_PREFIX + 1024;
+
+/** The most rows that one statement lists or deletes. */
+export const PAGE_SIZE = 500;
+
+/** Keys reach SQL in hex, which keeps every byte from every collation and sorts as the bytes do. */
+export const toHex = (text: string): string => Buffer.from(text).toString('hex');
+
+/** Starts the keys of the rows that are no locks. No UTF-8 text has this byte. */
+export const OWN_ROWS = 'ff';
+export const EPOCH_ROW = OWN_ROWS + toHex(EPOCH_RECORD);
 
 /** Short enough that the suffixes fit in PostgreSQL's 63 bytes. */
 const TABLE_NAME = /^([\w-]{1,63}\.)?\w{1,50}$/;
@@ -27,7 +37,7 @@ export interface Tables {
   readonly sessions: string;
 }
 
-export function tablesOf({ quote }: Dialect, table = 'distributed_locks'): Tables {
+export function tablesOf({ quote }: { quote: string }, table = 'distributed_locks'): Tables {
   if (typeof table !== 'string' || !TABLE_NAME.test(table)) {
     const expected = 'up to 50 letters, digits and underscores, after an optional "schema."';
     throw invalid('table', expected, table);
@@ -41,7 +51,10 @@ export function tablesOf({ quote }: Dialect, table = 'distributed_locks'): Table
   };
 }
 
-export function ddlOf(dialect: Dialect, options: TableOptions): string[] {
+export function ddlOf(
+  dialect: { kind: string; quote: string; ddl(tables: Tables): string[] },
+  options: TableOptions,
+): string[] {
   checkOptionNames(`${dialect.kind}Ddl`, options, ['table']);
   return dialect.ddl(tablesOf(dialect, options.table));
 }

@@ -1,32 +1,21 @@
+import type { CasRecord, CasSnapshot, CasWrite } from '../kit/cas/backend.js';
+import { MICROS } from '../kit/cas/entries.js';
+import { LONGEST_RESERVATION } from '../kit/cas/updater.js';
 import { batched } from './batching.js';
+import type { Result } from './connections/driver.js';
 import { isContention, isFault, SqlFault } from './database.js';
 import type { Database } from './database.js';
-import type { Dialect, RowChange } from './dialect.js';
-import { MICROS } from './key-state.js';
-import type { Reading } from './key-state.js';
-import { FORMAT } from './layout.js';
+import type { Dialect, Outcome, WriteStatement } from './dialect.js';
+import { FORMAT, PAGE_SIZE } from './layout.js';
 import type { Settings } from './settings.js';
 
-export interface Row extends Reading {
-  /** In hex, with the prefix. */
-  readonly key: string;
-  /** Unique to the last write, or `''` if the key has no row. */
-  readonly version: string;
-  /** Whether the session that wrote `version` has reserved the next write. */
-  readonly reserved: boolean;
-  /** A `performance.now()` that precedes `now`. */
-  readonly sentAt: number;
-}
-
-export const LONGEST_RESERVATION = 500;
-export const PAGE_SIZE = 500;
-
-/** Reads and writes rows in batches. Each is one statement, so no client can stall with rows locked. */
+/**
+ * Reads and writes rows in batches, by keys in hex. Each batch is one statement, so no client can
+ * stall with rows locked.
+ */
 export class LockTable {
-  readonly read = batched((keys: string[]) => this.readAll(keys));
-  /** Resolves `false` when the change may have lost to another; the row's version then tells. */
-  readonly write = batched((changes: RowChange[]) => this.writeAll(changes));
-  private readonly select: string;
+  readonly read = batched((requests: string[][]) => this.readAll(requests));
+  private readonly writers = new Map<WriteStatement, (write: CasWrite) => Promise<Outcome>>();
   private readonly isReserved: string;
   private creating?: Promise<unknown>;
 
@@ -35,42 +24,51 @@ export class LockTable {
     private readonly dialect: Dialect,
     private readonly settings: Settings,
   ) {
-    const { clock } = dialect;
     // The upper limit ends a reservation when the clock is set back.
-    this.isReserved = `reserved_until - ${clock} BETWEEN 0 AND ${LONGEST_RESERVATION * MICROS}`;
-    this.select = `
-      SELECT m.format, m.token_floor, ${clock}, ${dialect.hex('l.lock_key')}, l.version, l.state,
-        CASE WHEN ${this.isReserved} THEN 1 ELSE 0 END
-      FROM ${settings.tables.meta} m`;
+    const longest = LONGEST_RESERVATION * MICROS;
+    this.isReserved = `reserved_until - ${dialect.clock} BETWEEN 0 AND ${longest}`;
   }
 
-  /** Asks the others to hold back their writes for some ms, unless someone else has. */
-  async reserve(key: string, version: string, length: number): Promise<void> {
+  write(write: CasWrite): Promise<Outcome> {
+    const statement = this.dialect.statementFor(write);
+    const writer =
+      this.writers.get(statement) ??
+      batched((writes: CasWrite[]) => this.writeAll(statement, writes));
+    this.writers.set(statement, writer);
+    return writer(write);
+  }
+
+  async reserve(key: string, version: string, duration: number): Promise<void> {
     const sql = `
       UPDATE ${this.settings.tables.locks}
       SET version = ?, reserved_until = ${this.dialect.clock} + ?
       WHERE lock_key = ? AND NOT (${this.isReserved})`;
-    const values = [version, Math.ceil(length * MICROS), Buffer.from(key, 'hex')];
-    await unlessContended(this.database.query(sql, values));
+    await unlessContended(this.query(sql, [version, duration, Buffer.from(key, 'hex')]));
   }
 
-  /** The unexpired rows whose keys start with `prefix`, in order. */
-  async *scan(prefix: string): AsyncIterable<Row> {
-    await this.read(prefix); // Checks the layout, which an empty page would not.
-    const sql = `${this.select} JOIN ${this.settings.tables.locks} l
-      ON l.lock_key >= ? AND l.lock_key < ? AND l.expires_at > ${this.dialect.clock}
-      ORDER BY l.lock_key LIMIT ${PAGE_SIZE}`;
+  /** The keys of the unexpired rows that start with `prefix`, in order. */
+  async *scan(prefix: string): AsyncIterable<string[]> {
+    await this.read([prefix]); // Checks the format, which an empty page would not.
+    const sql = `
+      SELECT ${this.dialect.hex('lock_key')} FROM ${this.settings.tables.locks}
+      WHERE lock_key >= ? AND lock_key < ? AND expires_at > ${this.dialect.clock}
+      ORDER BY lock_key LIMIT ${PAGE_SIZE}`;
     // No UTF-8 text has the byte ff.
     const range = (from: string) => [from, `${prefix}ff`].map((key) => Buffer.from(key, 'hex'));
     for (let page, from = prefix; !page || page.length === PAGE_SIZE;) {
-      yield* (page = await this.fetch(sql, range(from)));
-      from = `${page.at(-1)?.key}00`;
+      yield (page = (await this.query(sql, range(from))).rows.map(([key]) => String(key)));
+      from = `${page.at(-1)}00`;
     }
+  }
+
+  /** Runs a statement, after creating the tables if one is missing. */
+  query(sql: string, values?: unknown[]): Promise<Result> {
+    return this.withTables(() => this.database.query(sql, values));
   }
 
   /** Rejects unless the tables exist, in our format. */
   async check(): Promise<void> {
-    await this.fetchKeys(['']);
+    await this.fetch(['']);
   }
 
   create(): Promise<unknown> {
@@ -81,62 +79,73 @@ export class LockTable {
     }));
   }
 
-  private async readAll(keys: string[]): Promise<Row[]> {
-    const rows = await this.fetchKeys(keys).catch(async (error: unknown) => {
+  private async withTables<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
       if (!isFault(error, 'no-table')) throw error;
-      if (!this.settings.createTables) {
-        const remedy = `run the statements of ${this.dialect.kind}Ddl()`;
+      const { dialect, settings } = this;
+      if (error instanceof EmptyMetaTable) {
+        await unlessContended(this.database.query(dialect.insertMeta(settings.tables)));
+      } else if (settings.createTables) {
+        await this.create();
+      } else {
+        const remedy = `run the statements of ${dialect.kind}Ddl()`;
         throw new SqlFault('no-table', `${error.message}: ${remedy}`);
       }
-      await this.create();
-      return this.fetchKeys(keys);
-    });
-    const found = new Map(rows.map((row) => [row.key, row]));
-    const { now, floor, sentAt } = rows[0] as Row;
-    return keys.map(
-      (key) => found.get(key) ?? { key, version: '', reserved: false, now, floor, sentAt },
-    );
+      return work();
+    }
+  }
+
+  private async readAll(requests: string[][]): Promise<CasSnapshot[]> {
+    const rows = await this.withTables(() => this.fetch([...new Set(requests.flat())]));
+    const found = new Map<string, CasRecord>();
+    for (const [, , , , key, version, value, reserved] of rows) {
+      if (key === null) continue;
+      const record = { version: String(version), value: String(value) };
+      found.set(String(key), { ...record, reserved: Number(reserved) === 1 });
+    }
+    const [, floor, now, server] = rows[0] as unknown[];
+    const common = { now: Number(now), floor: Number(floor), server: String(server) };
+    return requests.map((keys) => ({ ...common, records: keys.map((key) => found.get(key)) }));
   }
 
   /** Gives at least one row, for the clock and the floor, though it may belong to no key. */
-  private async fetchKeys(keys: string[]): Promise<Row[]> {
-    const { dialect, settings } = this;
-    const sql = `${this.select} ${dialect.joinKeys(settings.tables.locks)}`;
-    const rows = await this.fetch(sql, [dialect.keyList(keys)]);
-    if (rows.length > 0) return rows;
-    throw new SqlFault('no-table', `Table ${settings.tables.meta} is empty`);
+  private async fetch(keys: string[]): Promise<unknown[][]> {
+    const { dialect } = this;
+    const { locks, meta } = this.settings.tables;
+    const sql = `
+      SELECT m.format, m.token_floor, ${dialect.clock}, ${dialect.server},
+        ${dialect.hex('l.lock_key')}, l.version, l.state,
+        CASE WHEN ${this.isReserved} THEN 1 ELSE 0 END
+      FROM ${meta} m ${dialect.joinKeys(locks)}`;
+    const { rows } = await this.database.query(sql, [dialect.keyList(keys)]);
+    if (!rows[0]) throw new EmptyMetaTable('no-table', `Table ${meta} is empty`);
+    const format = Number(rows[0][0]);
+    if (format === FORMAT) return rows;
+    const found = `Table ${locks} has format ${format}`;
+    throw new SqlFault('other', `${found}, but this release knows format ${FORMAT}: upgrade`);
   }
 
-  private async fetch(sql: string, values: unknown[]): Promise<Row[]> {
-    const sentAt = performance.now();
-    const { rows } = await this.database.query(sql, values);
-    return rows.map(([format, floor, now, key, version, state, reserved]) => {
-      if (Number(format) !== FORMAT) {
-        const found = `Table ${this.settings.tables.locks} has format ${Number(format)}`;
-        throw new SqlFault('other', `${found}, but this release knows format ${FORMAT}: upgrade`);
-      }
-      return {
-        key: textOf(key) ?? '',
-        version: textOf(version) ?? '',
-        state: textOf(state),
-        reserved: Number(reserved) === 1,
-        now: Number(now),
-        floor: Number(floor),
-        sentAt,
-      };
-    });
-  }
-
-  private async writeAll(changes: RowChange[]): Promise<boolean[]> {
+  private async writeAll(statement: WriteStatement, writes: CasWrite[]): Promise<Outcome[]> {
     // Batches that lock their rows in one order cannot deadlock.
-    const sorted = changes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
-    const write = this.dialect.write(this.database, this.settings.tables, sorted);
-    const written = new Set(await unlessContended(write));
-    return changes.map(({ key }) => written.has(key));
+    const sorted = writes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+    let attempts = 0;
+    const outcomeOf = await this.database
+      .run((link) => (attempts++, statement(link, this.settings.tables, sorted)))
+      .catch((error: unknown) => {
+        // The read that follows creates a missing table.
+        if (isFault(error, 'no-table')) return () => undefined;
+        if (isContention(error)) return () => false;
+        throw error;
+      });
+    // A later attempt finds its row changed if an earlier one was stored.
+    return writes.map((write) => (attempts > 1 ? outcomeOf(write) || undefined : outcomeOf(write)));
   }
 }
 
-const textOf = (cell: unknown) => (cell as string | Buffer | null)?.toString();
+/** Someone has emptied the tables, which needs no right to create them. */
+class EmptyMetaTable extends SqlFault {}
 
 /** Strict isolation levels report a lost race as an error. */
 export function unlessContended<T>(outcome: Promise<T>): Promise<T | undefined> {

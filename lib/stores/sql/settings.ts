@@ -2,6 +2,7 @@ import { LockUsageError } from '../../core/errors.js';
 import { duration, invalid, oneOf, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
 import type { StoreOptions } from '../../contract/store.js';
+import { readGrace } from '../kit/cas/recovery.js';
 import { COMMON_OPTIONS, mergeOptions, readCommonOptions } from '../kit/options.js';
 import type { Dialect } from './dialect.js';
 import { LONGEST_PREFIX, tablesOf } from './layout.js';
@@ -17,13 +18,18 @@ export interface SqlStoreOptions extends StoreOptions, TableOptions {
   createTables?: boolean;
   /** How long the row of an unused key is kept, at least. Default 10 s. */
   cleanupAfter?: Duration;
+  /** How long new, emptied or promoted tables keep their keys for earlier holders. Default 2 s. */
+  restartGrace?: Duration;
   /** The most connections in the pool that the store makes from a URL. Default 5. */
   poolSize?: number;
 }
 
-export interface Settings extends Required<Omit<SqlStoreOptions, 'table' | 'cleanupAfter'>> {
+export interface Settings extends Required<
+  Omit<SqlStoreOptions, 'table' | 'cleanupAfter' | 'restartGrace'>
+> {
   readonly tables: Tables;
   readonly cleanupAfter: number;
+  readonly restartGrace: number;
 }
 
 const DEFAULT_POOL_SIZE = 5;
@@ -34,6 +40,7 @@ export const OPTION_NAMES = [
   'strategy',
   'createTables',
   'cleanupAfter',
+  'restartGrace',
   'poolSize',
 ] as const;
 
@@ -67,6 +74,7 @@ export function readSettings(
     tokenOffset,
     createTables: oneOf('createTables', options.createTables ?? true, [true, false]),
     cleanupAfter: duration('cleanupAfter', options.cleanupAfter ?? 10_000, { min: 100 }),
+    restartGrace: readGrace(options.restartGrace),
   };
 }
 

@@ -1,7 +1,9 @@
 import type { LockStore, StoreContext, StoreRecipe } from '../../contract/store.js';
+import { CasConnection } from '../kit/cas/connection.js';
+import { ALL_CAPABILITIES } from '../kit/cas/key-state.js';
+import { SqlBackend } from './backend.js';
 import type { Driver } from './connections/driver.js';
 import type { Dialect } from './dialect.js';
-import { LeaseConnection } from './lease-connection.js';
 import { RowLockConnection } from './row-lock/row-lock-connection.js';
 import type { Settings } from './settings.js';
 
@@ -21,21 +23,15 @@ export function sqlStore(
   return {
     kind,
     tokenOffset: settings.tokenOffset,
-    capabilities: {
-      fifo: true,
-      fencing: true,
-      readLocks: true,
-      semaphores: true,
-      holdAtLeast: true,
-      sessionBound: locksRows,
-    },
+    // A lock that ends with its process cannot be left for another.
+    capabilities: { ...ALL_CAPABILITIES, tickets: !locksRows, sessionBound: locksRows },
     // A pool cannot be passed to another thread, and neither can a row lock.
     recipe: typeof args[0] === 'string' && !locksRows ? recipe : undefined,
     connect(context) {
-      const driver = openDriver(context);
+      const backend = new SqlBackend(openDriver(context), dialect, settings, context);
       const leases = (context: StoreContext) =>
-        new LeaseConnection(driver, dialect, settings, context);
-      return locksRows ? new RowLockConnection(leases, context) : leases(context);
+        new CasConnection(backend, context, settings.restartGrace);
+      return locksRows ? new RowLockConnection(leases, backend.pins, context) : leases(context);
     },
   };
 }

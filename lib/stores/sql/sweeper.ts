@@ -1,7 +1,8 @@
+import { MICROS } from '../kit/cas/entries.js';
 import type { Database } from './database.js';
 import type { Dialect } from './dialect.js';
-import { MICROS } from './key-state.js';
-import { PAGE_SIZE, unlessContended } from './lock-table.js';
+import { PAGE_SIZE } from './layout.js';
+import { unlessContended } from './lock-table.js';
 import type { Settings } from './settings.js';
 
 /** After the last write, this many more sweeps are sure to find its row old enough. */

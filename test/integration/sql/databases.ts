@@ -47,7 +47,7 @@ export function useDatabase(kind: Kind, settings = {}) {
     locks(options = {}, target: any = db.server.url, moduleOptions = {}) {
       const warn = (message: unknown) => db.warnings.push(message);
       const locks = createLockService({
-        store: kind.store(target, { table: db.table, ...options }),
+        store: kind.store(target, { table: db.table, restartGrace: 20, ...options }),
         defaults: { wait: '30s', ttl: '60s' },
         storeTimeout: '15s',
         shutdownTimeout: 100,
@@ -95,7 +95,9 @@ export function useDatabase(kind: Kind, settings = {}) {
     },
 
     async count(suffix = ''): Promise<number> {
-      const [row] = await db.server.query(`SELECT count(*) AS n FROM ${db.table}${suffix}`);
+      const unlessEpoch = suffix ? '' : 'WHERE expires_at < 9e15';
+      const sql = `SELECT count(*) AS n FROM ${db.table}${suffix} ${unlessEpoch}`;
+      const [row] = await db.server.query(sql);
       return Number(row!.n);
     },
   };

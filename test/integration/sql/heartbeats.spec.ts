@@ -54,7 +54,8 @@ describe.each([POSTGRES, MYSQL])('$name heartbeats', (kind) => {
   });
 
   it('are reported once while they fail', async () => {
-    const locks = db.locks({ cleanupAfter: '1h' });
+    await db.prepare();
+    const locks = db.locks({ cleanupAfter: '1h', createTables: false });
     await locks.acquire('k');
     await db.server.query(`DROP TABLE ${db.table}_sessions`);
     await expect(locks.acquire('k', { wait: 2000 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });

@@ -33,7 +33,9 @@ describe.each([POSTGRES, MYSQL])('$name tables', (kind) => {
   it('can be in another schema, under a reserved word', async () => {
     await db.server.query('CREATE SCHEMA infra');
     await db.locks({ table: 'infra.order' }).acquire('k');
-    expect(await db.server.query('SELECT 1 FROM infra.order')).toHaveLength(1);
+    expect(
+      await db.server.query("SELECT 1 FROM infra.order WHERE lock_key = 'lock:k'"),
+    ).toHaveLength(1);
   });
 
   it('are refused in a later format, also by a running process', async () => {

@@ -8,6 +8,8 @@ import { StoredState } from './stored-state.js';
 const PAGE_SIZE = 32;
 /** In ms. A page is written again after half of this. */
 const PAGE_TTL = 60_000;
+/** Between two rounds of writes, in ms, so that a fast queue costs few. */
+const PAUSE = 100;
 
 /** Pages hold only waiters, which no rule is applied to. */
 const TIMELESS: Moment = {
@@ -36,6 +38,7 @@ export class Backlog {
   private lastPage?: Page;
   private arrivals = 0;
   private refreshAt = 0;
+  private isNeeded = false;
   private isWriting = false;
 
   /** @param id Unique within the connection. */
@@ -67,18 +70,23 @@ export class Backlog {
 
   /** @param isNeeded Otherwise it only clears the pages that have become empty. */
   publish(isNeeded: boolean): void {
-    const now = this.context.clock.now();
-    if (isNeeded && now >= this.refreshAt) {
-      this.refreshAt = now + PAGE_TTL / 2;
+    this.isNeeded = isNeeded;
+    if (this.isWriting) return;
+    const { clock } = this.context;
+    if (isNeeded && clock.now() >= this.refreshAt) {
+      this.refreshAt = clock.now() + PAGE_TTL / 2;
       for (const page of this.pageOf.values()) this.outdated.add(page);
     }
     const due = [...this.outdated].filter(({ waiters }) => isNeeded || waiters.size === 0);
-    if (this.isWriting || due.length === 0) return;
+    if (due.length === 0) return;
     this.isWriting = true;
     void Promise.all(due.map((page) => this.write(page))).then((written) => {
-      this.isWriting = false;
       // After a failure, the engine's next poll leads here again.
-      if (written.every(Boolean)) this.publish(isNeeded && this.pageOf.size > 0);
+      if (!written.every(Boolean)) return void (this.isWriting = false);
+      clock.setTimer(() => {
+        this.isWriting = false;
+        this.publish(this.isNeeded);
+      }, PAUSE);
     });
   }
 
@@ -102,12 +110,13 @@ export class Backlog {
 /** Adds the waiters that the state's record does not list. */
 export async function readBacklogs(state: StoredState, records: Records): Promise<void> {
   const waiters = new Map(state.waiters);
-  for (const { owner, backlog, since } of state.waiters.values()) {
+  for (const first of state.waiters.values()) {
+    const { owner, backlog } = first;
     if (backlog === undefined) continue;
     for await (const keys of records.backend.scan(pagesOf(owner.session, backlog))) {
       for (const record of keys.length > 0 ? (await records.read(keys)).records : []) {
         for (const waiter of new StoredState(record?.value, TIMELESS).waiters.values()) {
-          if (waiter.since > since) waiters.set(nameOf(waiter), waiter);
+          if (byArrival(waiter, first) > 0) waiters.set(nameOf(waiter), waiter);
         }
       }
     }

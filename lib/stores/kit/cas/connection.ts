@@ -70,12 +70,13 @@ export class CasConnection implements StoreConnection {
       apply: (state) => {
         const queue = this.queues.get(key);
         queue?.noteRequest();
-        if (!state.holderOf(this.context, id) && !state.inGrace) {
-          if (queue?.has(id)) return state.taken(joined);
+        if (!state.holderOf(this.context, id)) {
+          if (queue?.has(id)) return state.refusal(joined);
           if (isFull(state, queue)) return undefined;
         }
         const answer = state.acquire(this.context, claim, pin);
-        if (answer.status === 'taken' && answer.joined) joined = this.enqueue(key, state, id);
+        const waiter = state.waiters.get(claimName(this.context, id));
+        if (waiter) joined = this.enqueue(key, waiter);
         return answer;
       },
       stored: (answer) => answer?.status === 'granted' && this.noteGrant(key, id, answer),
@@ -225,15 +226,15 @@ export class CasConnection implements StoreConnection {
   }
 
   /** The place is kept even if this write loses its race: the next one lists it again. */
-  private enqueue(key: string, state: StoredState, id: number): true {
+  private enqueue(key: string, waiter: Waiter): true {
     const { context, records } = this;
     const queue =
       this.queues.get(key) ??
       new LocalQueue(context, new Backlog(++this.lastQueue, records, context));
-    queue.add(state.waiters.get(claimName(context, id)) as Waiter);
+    queue.add(waiter);
     queue.noteRequest();
     this.queues.set(key, queue);
-    this.waiting.set(id, key);
+    this.waiting.set(waiter.id, key);
     return true;
   }
 

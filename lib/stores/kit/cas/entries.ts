@@ -44,7 +44,12 @@ export const nameOf = (entry: Entry & { ticket?: string }): string =>
 export const isExclusive = ({ mode, permits }: Access): boolean =>
   mode === 'write' && permits === 1;
 
-export const byArrival = (a: Entry, b: Entry): number => a.since - b.since;
+/** The order of a queue. Claims that arrive together share a time, so a burst stays in one piece. */
+export function byArrival(a: Entry, b: Entry): number {
+  if (a.since !== b.since) return a.since - b.since;
+  if (a.owner.session === b.owner.session) return a.id - b.id;
+  return a.owner.session < b.owner.session ? -1 : 1;
+}
 
 export function describeEntry(entry: Entry, now: number): LockWaiter {
   const { owner, id, mode, permits, note, since } = entry;

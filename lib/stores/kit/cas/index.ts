@@ -1,10 +1,10 @@
 import type { LockStore, StoreContext } from '../../../contract/store.js';
-import { checkOptionNames, duration, invalid } from '../../../core/validation.js';
+import { checkOptionNames, invalid } from '../../../core/validation.js';
 import type { Duration } from '../../../core/validation.js';
 import type { CasBackend } from './backend.js';
 import { CasConnection } from './connection.js';
 import { ALL_CAPABILITIES } from './key-state.js';
-import { DEFAULT_GRACE, LONGEST_GRACE } from './recovery.js';
+import { readGrace } from './recovery.js';
 
 export type * from './backend.js';
 
@@ -22,11 +22,10 @@ export interface CasStoreOptions {
 /** Makes a store with FIFO order, fencing and every kind of lock from read and compare-and-set. */
 export function casStore(options: CasStoreOptions): LockStore {
   checkOptionNames('casStore', options, ['kind', 'connect', 'restartGrace', 'tokenOffset']);
-  const { kind, connect, tokenOffset, restartGrace = DEFAULT_GRACE } = options;
+  const { kind, connect, tokenOffset } = options;
   if (typeof kind !== 'string' || kind === '') throw invalid('kind', 'a name', kind);
   if (typeof connect !== 'function') throw invalid('connect', 'a function', connect);
-  const grace = duration('restartGrace', restartGrace, { min: 0 });
-  if (grace > LONGEST_GRACE) throw invalid('restartGrace', 'at most a minute', restartGrace);
+  const grace = readGrace(options.restartGrace);
   return {
     kind,
     tokenOffset,

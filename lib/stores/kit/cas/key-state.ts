@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { mayJoin, weightOf } from '../../../contract/admission.js';
 import { LONGEST_RUN, WAITER_TTL } from '../../../contract/store.js';
-import type { Answer, Claim, Grant, LockState, Taken } from '../../../contract/store.js';
+import type { Answer, Claim, Grant, LockState } from '../../../contract/store.js';
 import type { StoreCapabilities } from '../../../contract/store.js';
-import { claimName, describeEntry, isExclusive, MICROS, nameOf } from './entries.js';
+import { byArrival, claimName, describeEntry, isExclusive, MICROS, nameOf } from './entries.js';
 import type { Holder, Owner, Waiter } from './entries.js';
 
 /** What a store has that follows these rules. */
@@ -38,15 +38,14 @@ export class KeyState {
   changed = false;
   /** The highest token given out. */
   token = 0;
-  /** The highest token at the last forced release. */
-  evicted = 0;
-  /** The `since` of the newest waiter. */
-  lastArrival = 0;
+  /** The highest token at a forced release, kept until the leases that it cut short would end. */
+  eviction?: readonly [token: number, until: number];
   /** No lease ends before this, which spares most requests a pass over the holders. */
   nextExpiry = Infinity;
   readonly holders = new Map<string, Holder>();
   readonly waiters = new Map<string, Waiter>();
   private usedPermits = 0;
+  private lastArrival?: Waiter;
 
   constructor(private moment: Moment) {}
 
@@ -56,6 +55,11 @@ export class KeyState {
 
   get inGrace(): boolean {
     return this.now < this.moment.graceUntil;
+  }
+
+  /** Holders with tokens up to this have been evicted. */
+  get evicted(): number {
+    return this.eviction?.[0] ?? 0;
   }
 
   get isIdle(): boolean {
@@ -81,8 +85,7 @@ export class KeyState {
       if (claim.acceptsRun) this.reserveRun(holder, claim.ttl * MICROS);
       return this.grantOf(holder);
     }
-    if (this.inGrace) return { status: 'later', retryIn: this.msUntil(this.moment.graceUntil) + 1 };
-    if (this.waiters.has(claimName(owner, claim.id))) return this.taken();
+    if (this.waiters.has(claimName(owner, claim.id))) return this.refusal();
 
     const { permits } = first(this.holders) ?? first(this.waiters) ?? claim;
     if (permits !== claim.permits) return { status: 'mismatch', permits };
@@ -91,10 +94,10 @@ export class KeyState {
     if (this.waiters.size === 0 && this.hasRoomFor(waiter)) {
       return this.grantOf(Object.assign(this.grant(waiter), { pin }));
     }
-    if (!claim.queue) return this.taken();
+    if (!claim.queue) return this.refusal();
     this.addWaiter(waiter);
     this.changed = true;
-    return this.taken(true);
+    return this.refusal(true);
   }
 
   /** Returns whether the claim holds. */
@@ -120,7 +123,8 @@ export class KeyState {
     const evicted = [...this.holders.values()].filter(({ token }) => token <= newest);
     for (const holder of evicted) {
       this.removeHolder(holder);
-      this.evicted = Math.max(this.evicted, newest);
+      const [token, until] = this.eviction ?? [0, 0];
+      this.eviction = [Math.max(token, newest), Math.max(until, holder.expires)];
       this.changed = true;
     }
     return evicted;
@@ -205,7 +209,9 @@ export class KeyState {
     return run ? { ...grant, run } : grant;
   }
 
-  taken(joined = false): Taken {
+  /** The answer to a claim that may not enter. It keeps its place in the queue even in grace. */
+  refusal(joined = false): Answer {
+    if (this.inGrace) return { status: 'later', retryIn: this.msUntil(this.moment.graceUntil) + 1 };
     const retryIn = this.holders.size > 0 ? this.msUntil(this.nextExpiry + MICROS - 1) : undefined;
     return { status: 'taken', retryIn, joined };
   }
@@ -235,7 +241,12 @@ export class KeyState {
 
   addWaiter(waiter: Waiter): void {
     this.waiters.set(nameOf(waiter), waiter);
-    this.lastArrival = Math.max(this.lastArrival, waiter.since);
+    this.noteArrival(waiter);
+  }
+
+  /** Those who arrive from now on come after this waiter. */
+  noteArrival(waiter: Waiter): void {
+    if (!this.lastArrival || byArrival(waiter, this.lastArrival) > 0) this.lastArrival = waiter;
   }
 
   removeWaiters(matches: (waiter: Waiter) => boolean): void {
@@ -251,7 +262,10 @@ export class KeyState {
 
   private entryOf(owner: Owner, claim: Claim): Waiter {
     const { id, mode, permits, weight, note, tokenSpan, acceptsRun } = claim;
-    const [since, ttl] = [Math.max(this.now, this.lastArrival + 1), claim.ttl * MICROS];
+    const last = this.lastArrival;
+    const mayShareTime = last?.owner.session === owner.session && last.id < id;
+    const since = last ? Math.max(this.now, last.since + (mayShareTime ? 0 : 1)) : this.now;
+    const ttl = claim.ttl * MICROS;
     return { owner, id, mode, permits, weight, note, since, ttl, tokenSpan, acceptsRun };
   }
 

@@ -1,12 +1,12 @@
 import { POLL_INTERVAL, WAITER_TTL } from '../../../contract/store.js';
 import type { StoreContext } from '../../../contract/store.js';
 import type { Backlog } from './backlog.js';
-import { byArrival, MICROS } from './entries.js';
+import { byArrival, isExclusive, MICROS } from './entries.js';
 import type { Holder, Waiter } from './entries.js';
 import type { StoredState } from './stored-state.js';
 
-/** The waiting processes share this many places in a key's record, but each has at least two. */
-const LISTED = 32;
+/** A record lists about this many waiters, and at least two of each process. */
+const LISTED = 16;
 const FEWEST_LISTED = 2;
 
 /**
@@ -16,7 +16,7 @@ const FEWEST_LISTED = 2;
  */
 export class LocalQueue {
   private readonly waiters = new Map<number, Waiter>();
-  private lastArrival = 0;
+  private lastArrival?: Waiter;
   private askedAt = 0;
   private hasUnlisted = false;
 
@@ -35,7 +35,7 @@ export class LocalQueue {
 
   add(waiter: Waiter): void {
     this.waiters.set(waiter.id, waiter);
-    this.lastArrival = waiter.since;
+    this.lastArrival = waiter;
     this.backlog.add(waiter);
   }
 
@@ -58,17 +58,15 @@ export class LocalQueue {
       (waiter.owner.session === session ? before : others).push(waiter);
     }
     const lifeLeft = this.askedAt + WAITER_TTL - clock.now();
-    const sessions = new Set(others.map(({ owner }) => owner.session)).size + 1;
-    const share = Math.max(FEWEST_LISTED, Math.floor(LISTED / sessions));
-    const listed = lifeLeft > 0 ? this.firstWaiting(state, share) : [];
+    const listed = lifeLeft > 0 ? this.firstWaiting(state, others) : [];
 
     const isSame = (waiter: Waiter, index: number) =>
       waiter.id === before[index]?.id && waiter.backlog === before[index].backlog;
     if (listed.length !== before.length || !listed.every(isSame)) state.changed = true;
     state.waiters.clear();
     for (const waiter of [...others, ...listed].sort(byArrival)) state.addWaiter(waiter);
-    state.lastArrival = Math.max(state.lastArrival, this.lastArrival);
-    this.hasUnlisted = listed.length > share;
+    if (this.lastArrival) state.noteArrival(this.lastArrival);
+    this.hasUnlisted = listed.at(-1)?.backlog !== undefined;
     if (listed.length === 0) return;
 
     // With a heartbeat, this only rides along with other changes, which spares short waits theirs.
@@ -90,11 +88,16 @@ export class LocalQueue {
     this.backlog.publish(this.hasUnlisted && this.size > 0);
   }
 
-  private firstWaiting(state: StoredState, share: number): Waiter[] {
+  private firstWaiting(state: StoredState, others: Waiter[]): Waiter[] {
     const listed: Waiter[] = [];
     for (const waiter of this.waiters.values()) {
       if (state.holderOf(waiter.owner, waiter.id)) continue;
-      if (listed.length < share) listed.push(waiter);
+      const ahead = others.filter((other) => byArrival(other, waiter) < 0);
+      // Claims that share the key may all enter at once, so for them every round trip counts.
+      const isNear = isExclusive(waiter)
+        ? listed.length + ahead.length < LISTED && ahead.every(({ backlog }) => !backlog)
+        : listed.length < LISTED;
+      if (isNear || listed.length < FEWEST_LISTED) listed.push(waiter);
       else return [...listed, { ...waiter, backlog: this.backlog.id }];
     }
     return listed;

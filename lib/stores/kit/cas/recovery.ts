@@ -1,6 +1,8 @@
 import { POLL_INTERVAL } from '../../../contract/store.js';
 import type { StoreContext } from '../../../contract/store.js';
 import type { Timer } from '../../../core/clock.js';
+import { duration } from '../../../core/validation.js';
+import type { Duration } from '../../../core/validation.js';
 import { EPOCH_RECORD } from './backend.js';
 import type { CasRecord } from './backend.js';
 import { MICROS } from './entries.js';
@@ -10,13 +12,14 @@ import type { Records, TimedSnapshot } from './records.js';
 /** A stretch of time in which the back end is not known to have lost data. */
 export interface Epoch {
   readonly server?: string;
+  readonly start: number;
   readonly graceUntil: number;
   /** At least as high as all earlier tokens that anyone remembers, where the clock is not. */
   readonly floor: number;
 }
 
 /** A key's record, and all else that a change to it rests on. */
-export interface Reading extends Epoch {
+export interface Reading extends Omit<Epoch, 'start'> {
   readonly record: CasRecord | undefined;
   readonly now: number;
   /** A time on our own clock that precedes `now`. */
@@ -25,11 +28,10 @@ export interface Reading extends Epoch {
   readonly epoch?: string;
 }
 
-/** In ms. */
-export const DEFAULT_GRACE = 2000;
-export const LONGEST_GRACE = 60_000;
-
 const MOST_ATTEMPTS = 5;
+
+/** Reads the option `restartGrace`, as ms. */
+export const readGrace = (option: Duration = '2s'): number => duration('restartGrace', option);
 
 /**
  * Notices that the back end may have lost grants: the epoch's record is gone, or names another
@@ -55,7 +57,7 @@ export class Recovery {
   async read(key?: string): Promise<Reading> {
     const keys = key === undefined ? [] : [key];
     if (this.grace === 0) {
-      return this.accept(await this.records.read(keys), { graceUntil: 0, floor: 0 });
+      return this.accept(await this.records.read(keys), { start: 0, graceUntil: 0, floor: 0 });
     }
     for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
       const snapshot = await this.records.read([...keys, EPOCH_RECORD]);
@@ -86,12 +88,13 @@ export class Recovery {
   }
 
   /** The epoch that should be stored, which is `found` if nothing is wrong with that. */
-  private correct(found: Epoch | undefined, { now, server }: TimedSnapshot): Epoch {
+  private correct(found: Epoch | undefined, { now, sentAt, server }: TimedSnapshot): Epoch {
     const floor = Math.max(found?.floor ?? 0, this.highestToken);
-    // A grace period that seems longer than any began before the clock was set back.
-    const isSound = found && found.graceUntil - now <= LONGEST_GRACE * MICROS;
-    if (!isSound || found.server !== server) {
-      return { server, graceUntil: now + this.grace * MICROS, floor };
+    // The read may have waited, as for the statement that emptied the tables.
+    const answeredAt = now + Math.ceil((this.context.clock.now() - sentAt) * MICROS);
+    // A clock that was set back would prolong the old grace period.
+    if (!found || found.server !== server || found.start > answeredAt) {
+      return { server, start: now, graceUntil: answeredAt + this.grace * MICROS, floor };
     }
     const isNew = found.graceUntil !== this.latest?.graceUntil;
     return isNew && floor > Math.max(found.floor, found.graceUntil) ? { ...found, floor } : found;

@@ -14,7 +14,13 @@ type SessionTuple = [name: string, host: string, pid: number, aliveUntil: number
 type EntryTuple = [session: number, claim: ClaimField, sharing: SharingField, since: number];
 type HolderTuple = [...EntryTuple, token: number, expires: number, pin?: string];
 type WaiterTuple = [...EntryTuple, ttl: number, tokenSpan: number];
-type StateTuple = [token: number, SessionTuple[], HolderTuple[], WaiterTuple[], evicted?: number];
+type StateTuple = [
+  token: number,
+  SessionTuple[],
+  HolderTuple[],
+  WaiterTuple[],
+  KeyState['eviction']?,
+];
 
 /** A key's state as one record holds it. */
 export class StoredState extends KeyState {
@@ -36,10 +42,11 @@ export class StoredState extends KeyState {
 
   /** From then on the record says nothing that the clock does not. */
   get expiresAt(): number {
-    if (this.isIdle) return this.token;
+    const kept = Math.max(this.token, this.eviction?.[1] ?? 0);
+    if (this.isIdle) return kept;
     let freeAt = this.now;
     for (const { expires } of this.holders.values()) freeAt = Math.max(freeAt, expires);
-    return Math.max(this.token, this.waiters.size > 0 ? freeAt + WAITER_TTL * MICROS : freeAt);
+    return Math.max(kept, this.waiters.size > 0 ? freeAt + WAITER_TTL * MICROS : freeAt);
   }
 
   encode(): string {
@@ -69,13 +76,13 @@ export class StoredState extends KeyState {
       return [...encodeEntry(waiter), waiter.ttl, waiter.tokenSpan];
     });
     const state: StateTuple = [this.token, sessions, holders, waiters];
-    if (this.evicted > 0) state.push(this.evicted);
+    if (this.eviction) state.push(this.eviction);
     return JSON.stringify(state);
   }
 
-  private decode([token, sessions, holders, waiters, evicted = 0]: StateTuple): void {
+  private decode([token, sessions, holders, waiters, eviction]: StateTuple): void {
     this.token = token;
-    this.evicted = evicted;
+    if (eviction && eviction[1] > this.now) this.eviction = eviction;
     const owners = sessions.map(([session, host, pid, aliveUntil]): Owner => {
       this.aliveUntil.set(session, aliveUntil);
       return { session, host: decodeURIComponent(host), pid };

@@ -162,7 +162,8 @@ export class Updater {
       expected: record?.version,
       version: this.records.nextVersion(now),
       value: state.encode(),
-      expiresAt: state.expiresAt,
+      // A record that has just been written stays, for a writer that has to look for the outcome.
+      expiresAt: Math.max(state.expiresAt, now - TOLERANCE),
       notify: Array.from(notified, ({ owner, id }) => ({ session: owner.session, id })),
       assumes: { now, tolerance, floor: Math.max(floor, now), server, epoch },
     };

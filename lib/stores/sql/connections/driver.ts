@@ -1,3 +1,5 @@
+import type { CasSubscriber } from '../../kit/cas/backend.js';
+
 export interface Result {
   /** Drivers can be set to give numbers, text or bytes, so read cells with `Number` or `String`. */
   readonly rows: unknown[][];
@@ -33,13 +35,6 @@ export interface Activity {
   readonly sql: string;
 }
 
-export interface NotificationListener {
-  /** Another process has handed a key to this claim. */
-  called(claimId: number): void;
-  /** Whether notifications arrive. While they do not, waiters must poll. */
-  listening(isListening: boolean): void;
-}
-
 /** All that differs between the client libraries and their servers' handling of connections. */
 export interface Driver {
   /** The app's pool, if the store was given one. */
@@ -56,7 +51,7 @@ export interface Driver {
   /** Makes the server end the connection with this id. */
   terminate(connection: DriverConnection, id: number): Promise<unknown>;
   /** Starts to receive the session's notifications, where the database has a way to send them. */
-  listen?(session: string, listener: NotificationListener): void;
+  listen?(session: string, listener: CasSubscriber): void;
   /** Gives `pending` a moment to settle, and then destroys the sockets that are still open. */
   close(pending: Promise<unknown>[]): Promise<void>;
 }

@@ -1,16 +1,23 @@
-import type { Dialect } from '../dialect.js';
-import { FORMAT, LONGEST_KEY } from '../layout.js';
+import type { CasWrite } from '../../kit/cas/backend.js';
+import type { Dialect, WriteStatement } from '../dialect.js';
+import { EPOCH_ROW, FORMAT, LONGEST_KEY, PAGE_SIZE } from '../layout.js';
 import type { Tables } from '../layout.js';
-import { PAGE_SIZE } from '../lock-table.js';
 import { diagnoseMysql } from './diagnose.js';
 
 /** Record changed, and deadlock. */
 const ROLLED_BACK = [1020, 1213];
-/** Duplicate key, lock wait timeout, and the subquery in `upsert`. */
+/** Duplicate key, lock wait timeout, and `FAIL`. */
 const CONTENTION = [1062, 1205, 1242];
 const NO_TABLE = 1146;
 /** Shutdown, and MariaDB's and MySQL's notices of an ended connection. */
 const DROPPED = [1053, 1927, 4031];
+
+const CLOCK = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))";
+/** Replication needs a different one on each server. */
+const SERVER = '@@server_id';
+
+const insertMeta = ({ meta }: Pick<Tables, 'meta'>) =>
+  `INSERT IGNORE INTO ${meta} (id, format, token_floor) VALUES (1, ${FORMAT}, 0)`;
 
 // Only binary columns keep "a", "A" and "a " apart.
 const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
@@ -34,7 +41,7 @@ const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   format INT NOT NULL,
   token_floor BIGINT NOT NULL
 ) ENGINE = InnoDB`,
-  `INSERT IGNORE INTO ${meta} (id, format, token_floor) VALUES (1, ${FORMAT}, 0)`,
+  insertMeta({ meta }),
 ];
 
 // One JSON parameter carries a batch, so that one prepared statement serves every size.
@@ -46,50 +53,96 @@ const CHANGES = `JSON_TABLE(?, '$[*]' COLUMNS (
   version VARCHAR(32) CHARACTER SET ascii PATH '$[2]',
   state LONGTEXT CHARACTER SET ascii PATH '$[3]',
   expires_at BIGINT PATH '$[4]',
-  highest_floor BIGINT PATH '$[5]')) c`;
+  now BIGINT PATH '$[5]',
+  tolerance BIGINT PATH '$[6]',
+  highest_floor BIGINT PATH '$[7]',
+  server BIGINT PATH '$[8]',
+  epoch VARCHAR(32) CHARACTER SET ascii PATH '$[9]')) c`;
 
-/**
- * Counts 1 for a row that it adds, and 2 for one that it replaces. A row that it leaves alone may
- * count 1 too, so where one was to be added, it fails instead, on a subquery with two rows.
- */
-const upsert = ({ locks, meta }: Tables) => {
-  const replace = (column: string, value: string) =>
-    `${column} = IF(${locks}.version = c.expected, ${value}, ${locks}.${column})`;
-  return `
-    INSERT INTO ${locks} (lock_key, version, state, expires_at)
-    SELECT UNHEX(c.hex_key), c.version, c.state, c.expires_at FROM ${CHANGES}
-    WHERE c.highest_floor >= (SELECT token_floor FROM ${meta} WHERE id = 1)
-    ON DUPLICATE KEY UPDATE ${replace('state', 'c.state')},
-      ${replace('expires_at', 'c.expires_at')}, ${replace('reserved_until', '0')},
-      version = CASE c.expected
-        WHEN ${locks}.version THEN c.version
-        WHEN '' THEN (SELECT 1 UNION ALL SELECT 2)
-        ELSE ${locks}.version END`;
+function changesOf(writes: CasWrite[]): string {
+  const changes = writes.map(({ key, expected = '', version, value, expiresAt, assumes }) => {
+    const { now, tolerance = 0, floor, server, epoch = '' } = assumes;
+    return [key, expected, version, value, expiresAt, now, tolerance, floor, Number(server), epoch];
+  });
+  return JSON.stringify(changes);
+}
+
+const assumed = ({ meta }: Tables) => `c.server = ${SERVER}
+  AND (c.tolerance = 0 OR ABS(${CLOCK} - c.now) <= c.tolerance)
+  AND c.highest_floor >= (SELECT token_floor FROM ${meta} WHERE id = 1 AND format = ${FORMAT})`;
+
+/** Rolls the statement back, since a value cannot have two rows. */
+const FAIL = '(SELECT 1 UNION ALL SELECT 2)';
+
+/** The count of rows cannot tell which were added, so the statement adds all or none. */
+const insert =
+  (onDuplicate: (locks: string) => string): WriteStatement =>
+  async (link, tables, writes) => {
+    const { locks } = tables;
+    const sql = `
+      INSERT INTO ${locks} (lock_key, version, state, expires_at)
+      SELECT UNHEX(c.hex_key),
+        IF(${assumed(tables)} AND (c.epoch = '' OR c.epoch = e.version), c.version, ${FAIL}),
+        c.state, c.expires_at
+      FROM ${CHANGES} LEFT JOIN ${locks} e ON e.lock_key = x'${EPOCH_ROW}'
+      ON DUPLICATE KEY UPDATE ${onDuplicate(locks)}`;
+    await link.query(sql, [changesOf(writes)]);
+    return () => true;
+  };
+
+// With this clause a duplicate is locked exclusively at once, where a shared lock could deadlock.
+const insertNew = insert((locks) => `${locks}.version = ${FAIL}`);
+
+// It is apart from `insertNew` so that the many wrong guesses on busy keys fail no other write.
+const insertOverExpired = insert(
+  (locks) => `
+    ${locks}.version = IF(
+      GREATEST(${locks}.expires_at, ${locks}.reserved_until) < LEAST(c.now, ${CLOCK}),
+      VALUES(version), ${FAIL}),
+    ${locks}.state = VALUES(state), ${locks}.expires_at = VALUES(expires_at)`,
+);
+
+/** A row that is gone stays gone. Its own version shows that the tables were not emptied. */
+const update: WriteStatement = async (link, tables, writes) => {
+  // Safe-update mode would refuse the scan of the changes. MariaDB and MySQL each read one comment.
+  const sql = `
+    /*M! SET STATEMENT sql_safe_updates = 0 FOR */
+    UPDATE /*+ SET_VAR(sql_safe_updates = 0) */ ${CHANGES}
+    STRAIGHT_JOIN ${tables.locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(c.hex_key)
+    SET l.version = c.version, l.state = c.state, l.expires_at = c.expires_at, l.reserved_until = 0
+    WHERE l.version = c.expected AND ${assumed(tables)}`;
+  const { affected } = await link.query(sql, [changesOf(writes)]);
+  if (affected === 0 || affected === writes.length) return () => affected > 0;
+
+  const versions = `SELECT l.version FROM ${tables.meta} m ${mysql.joinKeys(tables.locks)}`;
+  const { rows } = await link.query(versions, [mysql.keyList(writes.map(({ key }) => key))]);
+  const found = new Set(rows.map(([version]) => String(version)));
+  // Otherwise someone has replaced one of those that were written.
+  const foundAll = writes.filter(({ version }) => found.has(version)).length === affected;
+  return ({ version }) => found.has(version) || (foundAll ? false : undefined);
 };
 
 export const mysql: Dialect = {
   kind: 'mysql',
   quote: '`',
-  clock: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",
+  clock: CLOCK,
+  server: SERVER,
   hex: (column) => `LOWER(HEX(${column}))`,
   joinKeys: (locks) =>
     `JOIN ${KEYS} LEFT JOIN ${locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(k.hex_key) WHERE m.id = 1`,
   keyList: (keys) => JSON.stringify(keys),
   orUpdate: (_key, column) => `ON DUPLICATE KEY UPDATE ${column} = VALUES(${column})`,
   ddl,
+  insertMeta,
   diagnose: diagnoseMysql,
 
   async createTables(link, tables) {
     for (const statement of ddl(tables)) await link.query(statement);
   },
 
-  async write(database, tables, changes) {
-    const records = changes.map(({ key, expected, version, state, expiresAt, highestFloor }) => {
-      return [key, expected, version, state, expiresAt, highestFloor];
-    });
-    const { affected } = await database.query(upsert(tables), [JSON.stringify(records)]);
-    const ifAllWon = changes.reduce((sum, { expected }) => sum + (expected === '' ? 1 : 2), 0);
-    return affected === ifAllWon ? changes.map(({ key }) => key) : [];
+  statementFor({ expected, assumes }) {
+    if (expected !== undefined) return update;
+    return assumes.tolerance ? insertOverExpired : insertNew;
   },
 
   // Only a limit lets this pass under sql_safe_updates, whatever plan the optimizer picks.

@@ -1,5 +1,6 @@
-import type { Dialect, RowChange } from '../dialect.js';
-import { FORMAT } from '../layout.js';
+import type { CasWrite } from '../../kit/cas/backend.js';
+import type { Dialect, WriteStatement } from '../dialect.js';
+import { EPOCH_ROW, FORMAT } from '../layout.js';
 import type { Tables } from '../layout.js';
 import { channelOf } from './notifications.js';
 import { diagnosePostgres } from './diagnose.js';
@@ -10,6 +11,13 @@ const LOCK_TIMEOUT = '55P03';
 const NO_TABLE = '42P01';
 /** Connection faults, a backend that was ended, and an idle transaction that timed out. */
 const DROPPED = /^(08|57P|25P03)/;
+
+const micros = (time: string) => `(extract(epoch FROM ${time}) * 1000000)::bigint`;
+const CLOCK = micros('statement_timestamp()');
+const SERVER = micros('pg_postmaster_start_time()');
+
+const insertMeta = ({ meta }: Pick<Tables, 'meta'>) =>
+  `INSERT INTO ${meta} (id, format, token_floor) VALUES (1, ${FORMAT}, 0) ON CONFLICT DO NOTHING`;
 
 const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   // With room in each page and no index but the key's, updates need no vacuum to reuse space.
@@ -33,43 +41,91 @@ const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   format integer NOT NULL,
   token_floor bigint NOT NULL
 )`,
-  `INSERT INTO ${meta} (id, format, token_floor) VALUES (1, ${FORMAT}, 0) ON CONFLICT DO NOTHING`,
+  insertMeta({ meta }),
 ];
 
 // A grant that a crash could undo is no grant, whatever the session prefers for its own data.
 const DURABLY = `(SELECT CASE current_setting('synchronous_commit')
   WHEN 'off' THEN set_config('synchronous_commit', 'on', true) ELSE 'on' END) = 'on'`;
 
+/** Whether the row `l` has the expected version, or else expired before a time that may be null. */
+const isReplaceable = (expected: string, before: string) => `(l.version = ${expected}
+  OR GREATEST(l.expires_at, l.reserved_until) < LEAST(coalesce(${before}, 0), ${CLOCK}))`;
+
+// The first test of the row needs no lock on it, so a lost race mostly writes nothing to the log.
 const upsert = ({ locks, meta }: Tables) => `
   INSERT INTO ${locks} AS l (lock_key, version, state, expires_at)
   SELECT decode(key, 'hex'), version, state, expires_at
-  FROM json_to_recordset(?) AS change(key text, version text, state text, expires_at bigint, floor bigint)
-  WHERE floor >= (SELECT token_floor FROM ${meta}) AND ${DURABLY}
+  FROM json_to_recordset(?) AS c(key text, expected text, version text, state text,
+    expires_at bigint, now bigint, tolerance bigint, floor bigint, server bigint, epoch text,
+    replaces_before bigint)
+  WHERE floor >= (SELECT token_floor FROM ${meta} WHERE format = ${FORMAT})
+    AND server = ${SERVER} AND (tolerance IS NULL OR abs(${CLOCK} - now) <= tolerance)
+    AND (epoch IS NULL
+      OR epoch = (SELECT version FROM ${locks} WHERE lock_key = decode('${EPOCH_ROW}', 'hex')))
+    AND coalesce(
+      (SELECT ${isReplaceable('c.expected', 'c.replaces_before')}
+        FROM ${locks} l WHERE lock_key = decode(c.key, 'hex')),
+      expected = '')
+    AND ${DURABLY}
   ON CONFLICT (lock_key) DO UPDATE
   SET version = excluded.version, state = excluded.state, expires_at = excluded.expires_at,
     reserved_until = 0
-  WHERE l.version = ?::jsonb ->> excluded.version
+  WHERE ${isReplaceable('?::jsonb ->> excluded.version', '(?::jsonb ->> excluded.version)::bigint')}
   RETURNING encode(lock_key, 'hex') AS key`;
 
-const upsertAndCall = (tables: Tables) => `
+const upsertAndNotify = (tables: Tables) => `
   WITH written AS (${upsert(tables)})
   SELECT written.key, (
-    SELECT count(pg_notify(channel, id)) FROM json_to_recordset(?) AS call(key text, channel text, id text)
-    WHERE call.key = written.key)
+    SELECT count(pg_notify(channel, id)) FROM json_to_recordset(?) AS n(key text, channel text, id text)
+    WHERE n.key = written.key)
   FROM written`;
 
-const callsOf = ({ key, calls }: RowChange) =>
-  calls.map(({ session, id }) => ({ key, channel: channelOf(session), id }));
+function changeOf({ key, expected = '', version, value, expiresAt, assumes }: CasWrite) {
+  const replaces_before = expected === '' && assumes.tolerance ? assumes.now : undefined;
+  return {
+    key,
+    expected,
+    version,
+    state: value,
+    expires_at: expiresAt,
+    replaces_before,
+    ...assumes,
+  };
+}
+
+const write: WriteStatement = async (link, tables, writes) => {
+  const changes = writes.map(changeOf);
+  // The clause for a conflict sees only the new row, so it looks these up by version.
+  const byVersion = (column: 'expected' | 'replaces_before') =>
+    Object.fromEntries(changes.map((change) => [change.version, change[column]]));
+  const values: unknown[] = [changes, byVersion('expected'), byVersion('replaces_before')];
+  const notifications = writes.flatMap(({ key, notify }) =>
+    notify.map(({ session, id }) => ({ key, channel: channelOf(session), id })),
+  );
+  // NOTIFY makes commits take turns, so it is left out unless someone waits.
+  if (notifications.length > 0) values.push(notifications);
+  const sql = notifications.length > 0 ? upsertAndNotify(tables) : upsert(tables);
+  const { rows } = await link.query(
+    sql,
+    values.map((value) => JSON.stringify(value)),
+  );
+  const written = new Set(rows.map(([key]) => String(key)));
+  return ({ key }) => written.has(key);
+};
 
 export const postgres: Dialect = {
   kind: 'postgres',
   quote: '"',
-  clock: '(extract(epoch FROM statement_timestamp()) * 1000000)::bigint',
+  clock: CLOCK,
+  server: SERVER,
   hex: (column) => `encode(${column}, 'hex')`,
   joinKeys: (locks) => `LEFT JOIN ${locks} l ON l.lock_key = ANY(?::bytea[]) WHERE m.id = 1`,
   keyList: (keys) => `{${keys.map((key) => `"\\\\x${key}"`).join()}}`,
   orUpdate: (key, column) => `ON CONFLICT (${key}) DO UPDATE SET ${column} = excluded.${column}`,
   ddl,
+  insertMeta,
+  statementFor: () => write,
   diagnose: diagnosePostgres,
 
   /** Statements sent together are one transaction. Without the lock, `IF NOT EXISTS` races. */
@@ -79,22 +135,6 @@ export const postgres: Dialect = {
         ';',
       ),
     ),
-
-  async write(database, tables, changes) {
-    const records = changes.map(({ key, version, state, expiresAt, highestFloor }) => {
-      return { key, version, state, expires_at: expiresAt, floor: highestFloor };
-    });
-    const expected = Object.fromEntries(
-      changes.map(({ version, expected }) => [version, expected]),
-    );
-    const values = [JSON.stringify(records), JSON.stringify(expected)];
-    // NOTIFY makes commits take turns, so it is left out unless someone waits.
-    const calls = changes.flatMap(callsOf);
-    const { rows } = await (calls.length > 0
-      ? database.query(upsertAndCall(tables), [...values, JSON.stringify(calls)])
-      : database.query(upsert(tables), values));
-    return rows.map(([key]) => String(key));
-  },
 
   remove: (database, { locks }, keys, cutoff) =>
     database.query(

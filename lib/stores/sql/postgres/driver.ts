@@ -1,8 +1,9 @@
 import { Socket } from 'node:net';
 import pg from 'pg';
 import type { ClientConfig, Pool, PoolClient, PoolConfig, QueryArrayResult } from 'pg';
+import type { CasSubscriber } from '../../kit/cas/backend.js';
 import type { Activity, Driver, DriverConnection, DriverPool } from '../connections/driver.js';
-import type { NotificationListener, Result } from '../connections/driver.js';
+import type { Result } from '../connections/driver.js';
 import { Sockets } from '../connections/sockets.js';
 import { Subscriber } from './notifications.js';
 
@@ -64,7 +65,7 @@ export class PostgresDriver implements Driver {
     return connection.query(`${AS_LOGIN_ROLE} SELECT pg_terminate_backend(${id})`);
   }
 
-  listen(session: string, listener: NotificationListener): void {
+  listen(session: string, listener: CasSubscriber): void {
     this.subscriber.listen(session, listener);
   }
 

@@ -1,6 +1,6 @@
 import type { Client } from 'pg';
 import { systemClock } from '../../../core/clock.js';
-import type { NotificationListener } from '../connections/driver.js';
+import type { CasSubscriber } from '../../kit/cas/backend.js';
 
 const RECONNECT_PAUSE = 1000;
 
@@ -14,7 +14,7 @@ export class Subscriber {
   constructor(private readonly createClient: () => Client) {}
 
   /** Is called for every waiter, so a lost connection is replaced only while it is needed. */
-  listen(session: string, listener: NotificationListener): void {
+  listen(session: string, listener: CasSubscriber): void {
     if (this.client || systemClock.now() < this.notBefore) return;
     const client = (this.client = this.createClient());
     const drop = () => {
@@ -23,7 +23,7 @@ export class Subscriber {
       listener.listening(false);
     };
     client.on('error', drop).on('end', drop);
-    client.on('notification', ({ payload }) => listener.called(Number(payload)));
+    client.on('notification', ({ payload }) => listener.notified(Number(payload)));
     this.subscribe(client, session, listener).catch(drop);
   }
 
@@ -31,11 +31,7 @@ export class Subscriber {
     return this.stopFor(Infinity);
   }
 
-  private async subscribe(
-    client: Client,
-    session: string,
-    listener: NotificationListener,
-  ): Promise<void> {
+  private async subscribe(client: Client, session: string, listener: CasSubscriber): Promise<void> {
     await client.connect();
     // A pooler reports a made-up process id, and would pass our LISTEN on to its other clients.
     const { rows } = await client.query<{ pid: unknown }>('SELECT pg_backend_pid() AS pid');

@@ -3,7 +3,6 @@ import type { Link } from '../connections/link.js';
 import { isContention, SqlFault } from '../database.js';
 import type { Database } from '../database.js';
 import type { Dialect } from '../dialect.js';
-import type { KeyState } from '../key-state.js';
 import type { Tables } from '../layout.js';
 import { unlessContended } from '../lock-table.js';
 
@@ -12,7 +11,8 @@ import { unlessContended } from '../lock-table.js';
  * connection ends, which is how the others can tell at once that the process is gone.
  */
 export class PinTable {
-  private readonly probe = batched((pins: string[]) => this.probeAll(pins));
+  /** Resolves whether the pin is locked. */
+  readonly probe = batched((pins: string[]) => this.probeAll(pins));
   private readonly select: string;
   private readonly delete: string;
   private lastPin = 0;
@@ -47,15 +47,6 @@ export class PinTable {
   async unlock(name: string, link: Link): Promise<void> {
     await link.query(this.delete, [name]);
     await link.commit();
-  }
-
-  dropCrashed(state: KeyState): Promise<void> | undefined {
-    const pinned = state.holders.filter(({ pin, session }) => pin && session !== this.session);
-    if (pinned.length === 0) return undefined;
-    return Promise.all(pinned.map(({ pin }) => this.probe(pin as string))).then((locked) => {
-      const crashed = new Set(pinned.filter((_, index) => !locked[index]));
-      state.overlook((holder) => crashed.has(holder));
-    });
   }
 
   /** Deletes the pins that crashes left behind. */

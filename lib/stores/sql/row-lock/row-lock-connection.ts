@@ -1,8 +1,9 @@
 import type { Answer, Claim, Finding, HeldLock, LockState } from '../../../contract/store.js';
 import type { StoreConnection, StoreContext } from '../../../contract/store.js';
+import type { CasConnection } from '../../kit/cas/connection.js';
 import { SqlFault } from '../database.js';
-import type { LeaseConnection } from '../lease-connection.js';
 import { Pin } from './pin.js';
+import type { PinTable } from './pin-table.js';
 
 const CLOSE_TIMEOUT = 250;
 
@@ -11,7 +12,7 @@ const outlastsCrash = (claim: Claim) => claim.holdAtLeast > 0;
 
 /** Ties every hold to a row that this process keeps locked, so that a crash ends it at once. */
 export class RowLockConnection implements StoreConnection {
-  private readonly leases: LeaseConnection;
+  private readonly leases: CasConnection;
   /** All holds share one pin, which is given up when the last of them ends. */
   private pin?: Pin;
   private readonly pinOf = new Map<number, Pin>();
@@ -19,7 +20,8 @@ export class RowLockConnection implements StoreConnection {
   private readonly wanted = new Set<number>();
 
   constructor(
-    openLeases: (context: StoreContext) => LeaseConnection,
+    openLeases: (context: StoreContext) => CasConnection,
+    private readonly pins: PinTable,
     private readonly context: StoreContext,
   ) {
     const { listener } = context;
@@ -57,10 +59,10 @@ export class RowLockConnection implements StoreConnection {
     return answer;
   }
 
-  async renew(claim: Claim, ttl: number): Promise<number> {
-    if (outlastsCrash(claim)) return this.leases.renew(claim, ttl);
+  async renew(claim: Claim, ttl: number, token: number | undefined): Promise<number> {
+    if (outlastsCrash(claim)) return this.leases.renew(claim, ttl, token);
     const pin = this.pinOf.get(claim.id);
-    return pin && pin === this.pin ? this.leases.renew(claim, ttl) : 0;
+    return pin && pin === this.pin ? this.leases.renew(claim, ttl, token) : 0;
   }
 
   async release(claim: Claim, linger: number): Promise<boolean> {
@@ -70,6 +72,10 @@ export class RowLockConnection implements StoreConnection {
     } finally {
       this.leave(claim.id);
     }
+  }
+
+  annotate(claim: Claim, text: string): Promise<void> {
+    return this.leases.annotate(claim, text);
   }
 
   inspect(key: string): Promise<LockState> {
@@ -107,7 +113,7 @@ export class RowLockConnection implements StoreConnection {
 
   private openPin(): Pin {
     const { listener, timeout } = this.context;
-    const pin = new Pin(this.leases.pins, timeout, {
+    const pin = new Pin(this.pins, timeout, {
       lost: (wasLocked) => {
         if (pin === this.pin) this.pin = undefined;
         for (const claimId of pin.claims) {

@@ -1,0 +1,117 @@
+import { sleep, until } from '../../support/until.js';
+import { useMapServer } from './fixture.js';
+
+const GRACE = 1000;
+
+describe.each(['plain', 'full'] as const)('a %s back end that loses data', (parts) => {
+  const kit = useMapServer(parts);
+  const failOverTo = (records: typeof kit.server.records) =>
+    Object.assign(kit.server, { records, name: 'second' });
+  const renew = (probe, claim, { token }: { token?: number }) =>
+    probe.connection.renew(claim, claim.ttl, token);
+
+  it('is noticed by a holder that has no renewal due', async () => {
+    const lock = await kit.locks(GRACE).acquire('k', { ttl: '1h' });
+    kit.server.records.clear();
+    const observer = kit.locks(GRACE);
+    const [holder] = await until(async () => {
+      const { holders } = await observer.inspect('k');
+      return holders.length > 0 ? holders : undefined;
+    });
+    expect(holder!.token).toBe(lock.token);
+    expect(await observer.tryAcquire('k')).toBeNull();
+  });
+
+  it('tells a holder that comes too late', async () => {
+    const [late, next] = [kit.probe(50), kit.probe(50)];
+    const claim = late.claim('k');
+    const grant = await late.take(claim);
+    kit.server.records.clear();
+    expect((await next.take(next.claim('k'))).token).toBeGreaterThan(grant.token!);
+    expect(await renew(late, claim, grant)).toBe(0);
+    expect(await late.connection.release(claim, 0)).toBe(false);
+  });
+
+  it('gives a key to the later of two holders, in either order', async () => {
+    const [a, b] = [kit.probe(GRACE), kit.probe(GRACE)];
+    const [evicted, next] = [a.claim('k'), b.claim('k')];
+    const first = await a.take(evicted);
+    const lagging = new Map(kit.server.records);
+    await b.connection.forceRelease('k');
+    const second = await b.take(next);
+
+    failOverTo(lagging);
+    expect([await renew(a, evicted, first), await renew(b, next, second)]).toEqual([6e4, 6e4]);
+    expect(await renew(a, evicted, first)).toBe(0);
+  });
+
+  it('undoes no forced release that it still knows of', async () => {
+    const probe = kit.probe(GRACE);
+    const claim = probe.claim('k', { mode: 'read' });
+    const grant = await probe.take(claim);
+    await kit.probe(GRACE).connection.forceRelease('k');
+    failOverTo(kit.server.records);
+    expect(await renew(probe, claim, grant)).toBe(0);
+    expect(await probe.connection.release(claim, 0)).toBe(false);
+  });
+
+  it('takes back readers and permits together, and a release reports no loss', async () => {
+    const probe = kit.probe(GRACE);
+    const claims = [
+      ...[0, 1].map(() => probe.claim('shared', { mode: 'read' })),
+      ...[1, 2].map((weight) => probe.claim('pool', { permits: 3, weight })),
+    ];
+    const released = probe.claim('released');
+    const grants = await Promise.all([...claims, released].map((claim) => probe.take(claim)));
+    kit.server.records.clear();
+    const renewals = claims.map((claim, index) => renew(probe, claim, grants[index]!));
+    const release = probe.connection.release(released, 0);
+    expect(await Promise.all([...renewals, release])).toEqual([6e4, 6e4, 6e4, 6e4, true]);
+    await probe.isRefused(probe.claim('shared'));
+    await probe.isRefused(probe.claim('pool', { permits: 3 }));
+  });
+
+  it('keeps tokens growing though its clock is an hour behind', async () => {
+    const locks = kit.locks(GRACE);
+    const released = await locks.withLock('k', ({ token }) => token);
+    await locks.acquire('other');
+    failOverTo(new Map()).skew = -3_600_000;
+    await until(() => kit.server.records.has('lock:other'));
+    expect(await kit.locks(GRACE).withLock('k', ({ token }) => token)).toBeGreaterThan(released);
+  });
+
+  it('is not asked by a process that holds nothing', async () => {
+    await kit.locks(40).withLock('k', () => {});
+    const { reads } = kit.server.counts;
+    await sleep(200);
+    expect(kit.server.counts.reads).toBe(reads);
+  });
+});
+
+describe('a write without a read', () => {
+  const kit = useMapServer('full');
+  async function warmedUp() {
+    const probe = kit.probe();
+    for (const key of ['a', 'b', 'c']) await probe.take(probe.claim(key, { mode: 'read' }));
+    return probe;
+  }
+
+  it.each([3_600_000, -3_600_000])('gives a true lease after a clock jump of %d', async (skew) => {
+    const probe = await warmedUp();
+    kit.server.skew = skew;
+    await probe.take(probe.claim('k'));
+    const [holder] = (await probe.connection.inspect('k')).holders;
+    expect(holder!.timeLeft).toBeGreaterThan(45_000);
+    expect(holder!.timeLeft).toBeLessThanOrEqual(60_100);
+  });
+
+  it('hides no forced release, even if the back end cannot tell what it stored', async () => {
+    const [probe, other] = [await warmedUp(), await warmedUp()];
+    const claim = probe.claim('k');
+    await probe.take(claim);
+    await other.connection.forceRelease('k');
+    await other.take(other.claim('k'));
+    kit.server.report = () => undefined;
+    expect(await probe.connection.release(claim, 0)).toBe(false);
+  });
+});
