@@ -36,7 +36,10 @@ export class Ticks {
       if (!fired || fired === lastFired) return run();
       lastFired = fired;
       const key = `${this.job.key}:tick:${scheduledTime(cron, fired.getTime())}`;
-      return this.mark(this.tryOnce, key, run);
+      // After a slow answer from the store, the ticks of that time would otherwise run in a burst.
+      return this.mark(this.tryOnce, key, () =>
+        fired === lastFired ? run() : this.reportOvertaken(),
+      );
     };
   }
 
@@ -68,6 +71,11 @@ export class Ticks {
       if (!started) engine.events.emit('warning', message, error);
     }
     return started;
+  }
+
+  private reportOvertaken(): void {
+    const message = `${this.job.name} dropped a tick: the next was due before the store had answered`;
+    this.engine.events.emit('warning', message);
   }
 
   private plan(wait: number): Plan {

@@ -127,6 +127,21 @@ describe('@OncePerTick', () => {
     expect([runs, closing.lines]).toEqual([[closing.app, other.app], []]);
   });
 
+  it('runs only the last of the ticks that a slow store has held up', async () => {
+    const [store, answers, runs] = [faultyStore(), [deferred(), deferred()], []];
+    const { app, lines } = await startReplica(runs, { store });
+    const pending = [...answers];
+    store.faults.acquire = (send) => pending.shift()?.promise.then(send) ?? send();
+    const fired = [60_000, 120_000].map((time) => fireCron(app, time, { settle: false }));
+    answers[0].resolve();
+    await fired[0];
+    expect(lines).toEqual([expect.stringContaining('Job.run dropped a tick')]);
+    answers[1].resolve();
+    await fired[1];
+    await fireCron(app, 120_000);
+    expect(runs).toHaveLength(1);
+  });
+
   it("logs a tick that an outage costs, whatever the module's defaults", async () => {
     const [store, runs] = [faultyStore(), []];
     const namespace = () => undefined;
