@@ -16,6 +16,8 @@ import { discoverCluster } from './topology/discovery.js';
 /** One server, for as long as `doctor` examines it. */
 export interface ExaminedServer {
   readonly client: Redis;
+  /** A key that this server serves. */
+  readonly key: string;
   /** Unset where INFO is denied or renamed. */
   readonly info: Info | undefined;
   /** The scripts' commands that are refused. */
@@ -67,7 +69,7 @@ export function examineServer(
     const info = await readInfo(client).catch((error: unknown) => {
       throw client.status === 'end' ? closedEarly(client) : error;
     });
-    return examine({ client, info, denied, reconnect });
+    return examine({ client, key, info, denied, reconnect });
   });
 }
 

@@ -1,7 +1,10 @@
 import type { Finding } from '../../contract/store.js';
 import { clientFindings, examineServers, ok, problem } from '../redis-client/diagnose.js';
+import type { ExaminedServer } from '../redis-client/diagnose.js';
+import { ifAvailable } from '../redis-client/errors.js';
 import type { Info } from '../redis-client/server-info.js';
 import type { Template } from '../redis-client/target.js';
+import { lua } from './lua.generated.js';
 import type { Setup } from './options.js';
 import { tryLocks } from './trial.js';
 import type { Connect } from './trial.js';
@@ -14,6 +17,7 @@ export async function diagnose(
   const findings = await examineServers(template, setup, async (server) => [
     ...(await clientFindings(server, setup)),
     eviction(server.info ?? {}, setup),
+    ...(await subscriptions(server)),
   ]);
   return [...findings, await tryLocks(setup, connect)];
 }
@@ -34,4 +38,12 @@ function eviction({ maxmemory, maxmemory_policy: policy }: Info, { restartGrace 
     `The eviction policy ${policy} can drop the locks. ${outcome}`,
     'CONFIG SET maxmemory-policy volatile-lru, or noeviction',
   );
+}
+
+async function subscriptions({ client, key }: ExaminedServer): Promise<Finding[]> {
+  if (await ifAvailable(client.eval(lua.subscriptions, 1, key))) return [];
+  const message =
+    'Redis refuses PUBSUB in scripts, so each hand-over costs a round trip more, and processes ' +
+    'of release 0.1.0 go unnoticed';
+  return [problem('warning', message, 'Allow +pubsub|numsub +pubsub|channels if you can')];
 }

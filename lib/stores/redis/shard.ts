@@ -242,7 +242,14 @@ export class Shard implements BatchSource {
     if (kind === 'notifications') this.events.message(text);
     // Should this fail, the waiters' own polls carry on.
     else if (kind === 'unfinished') this.ask('resume', text, '').catch(ignore);
-    else if (this.generation.update(text)) this.events.reconnected();
+    else if (this.generation.update(text)) this.reportLoss();
+  }
+
+  private reportLoss(): void {
+    this.setup.listener.warn(
+      'Redis has restarted, failed over or lost data; holders reclaim their locks',
+    );
+    this.events.reconnected();
   }
 
   private hasAnythingToRestore(): boolean {

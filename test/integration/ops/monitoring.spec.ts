@@ -36,10 +36,20 @@ describe('the alert rules', () => {
 });
 
 describe('a Prometheus that scrapes the sample app under load', () => {
-  let redis, app, prometheus, url: string;
+  let redis, prometheus, url: string, redlockUrl: string;
+  const apps: ReturnType<typeof startScript>[] = [];
 
-  const post = async (path: string) => {
-    const response = await fetch(url + path, { method: 'POST' });
+  async function startApp(store: string): Promise<string> {
+    const app = startScript('sample-app/src/main.ts', [], { LOCK_STORE_URL: store, PORT: '0' });
+    apps.push(app);
+    const printedUrl = () => /http:\/\/[\d.:]+/.exec(app.output.stdout)?.[0];
+    await until(() => printedUrl() ?? app.child.exitCode !== null, { timeout: 60_000 });
+    if (!printedUrl()) throw new Error(`The sample app did not start:\n${app.output.stderr}`);
+    return printedUrl();
+  }
+
+  const post = async (path: string, to = url) => {
+    const response = await fetch(to + path, { method: 'POST' });
     await response.arrayBuffer();
     return response.status;
   };
@@ -50,13 +60,13 @@ describe('a Prometheus that scrapes the sample app under load', () => {
 
   beforeAll(async () => {
     redis = await startRedis();
-    app = startScript('sample-app/src/main.ts', [], { LOCK_STORE_URL: redis.url, PORT: '0' });
-    const printedUrl = () => /http:\/\/[\d.:]+/.exec(app.output.stdout)?.[0];
-    await until(() => printedUrl() ?? app.child.exitCode !== null, { timeout: 40_000 });
-    url = printedUrl();
-    if (!url) throw new Error(`The sample app did not start:\n${app.output.stderr}`);
+    // Only Redlock names keys after its locks, so only there can a foreign key be in the way.
+    [url, redlockUrl] = await Promise.all([
+      startApp(redis.url),
+      startApp(redis.url.replace('redis:', 'redlock:')),
+    ]);
     prometheus = await startPrometheus({
-      targets: [Number(new URL(url).port)],
+      targets: [url, redlockUrl].map((target) => Number(new URL(target).port)),
       ruleFiles: [ALERTS],
       interval: '500ms',
     });
@@ -70,8 +80,8 @@ describe('a Prometheus that scrapes the sample app under load', () => {
   }, 120_000);
 
   afterAll(async () => {
-    app?.child.kill();
-    await app?.ended;
+    for (const { child } of apps) child.kill();
+    await Promise.all(apps.map(({ ended }) => ended));
     await Promise.all([prometheus?.stop(), redis?.stop()]);
   });
 
@@ -82,7 +92,7 @@ describe('a Prometheus that scrapes the sample app under load', () => {
 
   it('raises the alert for one call that meets a foreign key', async () => {
     await redis.call('SET', 'lock:stock:pen', 'not a lock');
-    expect(await post('/orders/pen')).toBe(429);
+    expect(await post('/orders/pen', redlockUrl)).toBe(429);
     await until(async () => (await firing()).includes('LockForeignKey'));
   });
 

@@ -36,7 +36,9 @@ local pause = math.max(extraPause + 0, isClosed() and closedAt + grace - now or 
 
 -- Many holders may need longer than the grace period, so it lasts while they keep coming.
 local function prolongGrace()
-  if pause > 0 then closedAt = format('%d', math.max(closedAt + 0, now - grace / 2)) end
+  if closedAt + grace <= now then return end
+  closedAt = format('%d', math.max(closedAt + 0, now - math.floor(grace / 2)))
+  pause = math.max(pause, closedAt + grace - now)
 end
 
 local function nextToken(above)
