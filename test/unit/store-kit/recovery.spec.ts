@@ -22,6 +22,22 @@ describe.each(['plain', 'full'] as const)('a %s back end that loses data', (part
     expect(await observer.tryAcquire('k')).toBeNull();
   });
 
+  it("lets a holder reclaim its key after another process's write has failed", async () => {
+    const [holder, other] = [kit.probe(GRACE), kit.probe(GRACE)];
+    const [held, waiting] = [holder.claim('k'), other.claim('k', { queue: true })];
+    const grant = await holder.take(held);
+    const { report } = kit.server;
+    kit.server.report = () => {
+      throw new Error('The reply was lost');
+    };
+    await expect(other.connection.acquire(waiting)).rejects.toThrow('lost');
+    kit.server.report = report;
+
+    kit.server.records.clear();
+    await other.connection.release(waiting, 0);
+    expect(await renew(holder, held, grant)).toBe(held.ttl);
+  });
+
   it('tells a holder that comes too late', async () => {
     const [late, next] = [kit.probe(50), kit.probe(50)];
     const claim = late.claim('k');

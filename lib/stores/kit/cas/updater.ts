@@ -154,8 +154,10 @@ export class Updater {
     const results = round.map(({ operation, earlier }) => operation.apply(state, earlier));
     const notified = new Set([...admitted, ...this.hooks.admit(key, state)]);
     // A new version, and an expiry that is not in the past, make a write in doubt fail.
-    if (this.inDoubt.has(key)) state.token = Math.max(state.token, now + TOLERANCE);
-    else if (!state.changed) return { reading, state, results };
+    const isInDoubt = this.inDoubt.has(key);
+    if (!isInDoubt && !state.changed) return { reading, state, results };
+    // In a grace period the new epoch sees to that, and a higher token would turn a reclaim away.
+    if (isInDoubt && !state.inGrace) state.token = Math.max(state.token, now + TOLERANCE);
 
     const write: CasWrite = {
       key: LOCK_RECORDS + key,
