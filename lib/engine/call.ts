@@ -58,6 +58,7 @@ export class Call implements LockCall {
   keptBy: object | undefined;
   readonly report: CallReport;
   private deadlineAt = 0;
+  private excusedFrom = Infinity;
   private excusedUntil = 0;
   private waits = NO_WAITS;
   private interruption: { readonly reason: unknown } | undefined;
@@ -114,12 +115,14 @@ export class Call implements LockCall {
 
   startDeadline(now: number, wait = this.settings.wait): void {
     this.deadlineAt = now + wait;
+    this.excusedFrom = Infinity;
     this.excusedUntil = 0;
   }
 
   /** Keeps the time up to `until` from counting as waiting. Overlapping periods count once. */
   excuse(now: number, until: number): void {
     this.deadlineAt += Math.max(0, until - Math.max(now, this.excusedUntil));
+    this.excusedFrom = Math.min(now, this.excusedFrom);
     this.excusedUntil = Math.max(until, this.excusedUntil);
   }
 
@@ -183,8 +186,8 @@ export class Call implements LockCall {
     const since = session.clock.now();
     const blameStore = (fault: Error) => wait.fail(this.storeFailed(key, fault));
     const check = (): void => {
-      const { excusedUntil } = delegate.asker;
-      this.excuse(since, excusedUntil);
+      const { excusedFrom, excusedUntil } = delegate.asker;
+      this.excuse(Math.max(since, excusedFrom), excusedUntil);
       // A single try still gets the store's first answer.
       const answerDue =
         this.settings.wait > 0 ? 0 : Math.max(since, excusedUntil) + session.timeout;

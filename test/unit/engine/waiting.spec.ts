@@ -98,6 +98,15 @@ describe('on fake time', () => {
       expect(await calls).toEqual([1, 1, 1]);
     });
 
+    it('calls that share a lease, but the time before it does', async () => {
+      const locks = startInGrace(2500);
+      await locks.acquire('k');
+      const call = () => caught(locks.withLock('k', () => 1, { lazyRelease: 50, wait: 3000 }));
+      const endings = three(() => call().then(() => performance.now()));
+      await advance(7000);
+      expect(Math.max(...(await endings))).toBeLessThan(4100);
+    });
+
     it('calls that run side by side in a scope', async () => {
       const locks = startInGrace(0);
       const calls = locks.scope(() => three(() => locks.withLock('k', () => 1, { wait: 0 })));
