@@ -105,7 +105,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     if (this.state === 'done') return this.onLate();
     const { call, key, claim } = this;
     const sentAt = this.sentAt!;
-    this.sentAt = undefined;
+    this.onAnswered();
     this.source.queues.setFault(key, undefined);
 
     switch (answer.status) {
@@ -128,7 +128,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
 
   onFault(fault: Error): void {
     if (this.state === 'done') return this.onLate();
-    this.sentAt = undefined;
+    this.onAnswered();
     this.source.queues.setFault(this.key, fault);
     // One that is queued rides out a failover, since its queue keeps polling.
     if (this.state === 'asking') this.fail(this.call.storeFailed(this.key, fault));
@@ -189,6 +189,14 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     this.source.session.request(this, now);
   }
 
+  private onAnswered(): void {
+    this.sentAt = undefined;
+    // The deadline may have been put off for this answer.
+    if (this.staleGrants > 0 && this.state === 'queued') {
+      this.source.session.scheduler.set(this, this.call.deadline);
+    }
+  }
+
   private onGrantReply(grant: Grant, sentAt: number): void {
     const { call, key, source } = this;
     const now = source.session.clock.now();
@@ -244,7 +252,8 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     if (call.deadline > this.dueAt) return session.scheduler.set(this, call.deadline);
     const known = queues.faultOf(key);
     if (known) return this.fail(call.storeFailed(key, known));
-    if (this.staleGrants > 0) return this.fail(this.tooSlow());
+    // The key is ours, and a stall of our own may be why the grant was stale. The answer decides.
+    if (this.staleGrants > 0 && this.sentAt !== undefined) return;
     this.finish();
     session.release(this.claim, 0, (_, fault) => {
       this.reject(fault ? call.storeFailed(key, fault) : call.timedOut(key));

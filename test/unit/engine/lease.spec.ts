@@ -104,6 +104,20 @@ describe('a lease, on fake time', () => {
     expect((await locks.inspect('k')).holders[0].timeLeft).toBe(1000);
   });
 
+  it('awaits that second answer even when the wait ends meanwhile', async () => {
+    const store = faultyStore();
+    const delays = [800, 100];
+    store.faults.acquire = async () => {
+      store.faults.acquire = (send) =>
+        send().then(
+          (grant) => new Promise((resolve) => setTimeout(resolve, delays.shift(), grant)),
+        );
+      return { status: 'taken', retryIn: 100 };
+    };
+    const acquiring = startLocks({ store }).acquire('k', { ttl: 1500, wait: 950 });
+    await Promise.all([expect(acquiring).resolves.toMatchObject({ held: true }), advance(1100)]);
+  });
+
   it('blames a store that is always that slow, and leaves nothing', async () => {
     const store = faultyStore();
     store.faults.acquire = (send) =>
