@@ -1,4 +1,5 @@
 import { openSync, readFileSync, writeSync } from 'node:fs';
+import { LockBusyError, LockError } from 'nestjs-distributed-lock';
 
 export interface CallEvent {
   type: 'call';
@@ -20,6 +21,9 @@ export interface CallEvent {
   holdLimit?: number;
   /** How long its keys may stay taken after it has settled, as with `holdAtLeast`. */
   linger?: number;
+  renewsInThread?: boolean;
+  /** For a time nobody could reclaim its keys, as while they belong to a ticket. */
+  unattended?: boolean;
   /** The ttl after `extend`. */
   extendedTtl?: number;
   /** The calls that it is nested in. */
@@ -52,6 +56,8 @@ export interface FaultEvent {
   /** The process that it hits. Without one it hits all. */
   pid?: number;
   key?: string;
+  /** A stall during which other threads run. */
+  mainThreadOnly?: boolean;
   /** It is a further phase of a fault, or one that the run did not inflict. */
   uncounted?: boolean;
 }
@@ -67,7 +73,7 @@ export type HistoryEvent =
   /** A write to the shared resource. Writes take effect in the order of the history. */
   | { type: 'write'; id: string; key: string; token: number }
   /**
-   * `outcome` is `ok`, `cancelled`, `deadlock`, an error's code or its text. It is `ended` where
+   * `outcome` is `ok`, `cancelled`, `deadlock`, or an error's code. It is `ended` where
    * the caller learns nothing about the lock, as when its work throws.
    */
   | { type: 'settle'; id: string; at: number; outcome: string; detail?: string }
@@ -77,6 +83,11 @@ export type HistoryEvent =
   | { type: 'leftover'; key: string; state: unknown }
   /** A worker died unasked, or did not exit when it should have. */
   | { type: 'crash'; pid: number; reason: string };
+
+export function outcomeOf(error: unknown): string {
+  if (error instanceof LockBusyError && error.reason === 'deadlock') return 'deadlock';
+  return error instanceof LockError ? error.code : 'a foreign error';
+}
 
 export type Recorder = (event: HistoryEvent) => void;
 

@@ -26,5 +26,6 @@ export function limitsFor(url: string, mayLose: boolean): Limits {
     detection: POLL_INTERVAL + STORE_TIMEOUT + 500,
     grace: RESTART_GRACE,
     latency: 200,
+    hasSessions: session !== undefined,
   };
 }

@@ -5,13 +5,13 @@ const INTERVAL = 25;
 
 /**
  * Records the stalls that a busy machine inflicts on this process, so that the checker does not
- * blame the lock for them. Returns a function that stops it.
+ * blame the lock for them.
  */
 export function recordOverload(
   record: Recorder,
   impact: Pick<FaultEvent, 'effects' | 'pid'>,
   threshold: number,
-): () => void {
+) {
   let last = now();
   const timer = setInterval(() => {
     const at = last;
@@ -20,5 +20,13 @@ export function recordOverload(
     if (ms > threshold)
       record({ type: 'fault', fault: 'overload', ...impact, at, ms, uncounted: true });
   }, INTERVAL).unref();
-  return () => clearInterval(timer);
+  return {
+    stop: () => clearInterval(timer),
+    /** Runs a stall that is on record already. */
+    without(stall: () => void): void {
+      const start = now();
+      stall();
+      last += now() - start;
+    },
+  };
 }

@@ -17,7 +17,7 @@ import { Random } from './random.js';
 import { type ChaosReport, formatReport, reportOn, total } from './report.js';
 import { urlFor } from './topologies.js';
 import { WorkerSlot } from './worker-slot.js';
-import { allKeys, LONG_LEASES } from './workload.js';
+import { allKeys, LONG_LEASES, NAMESPACE } from './workload.js';
 
 export interface ChaosOptions {
   url: string;
@@ -57,7 +57,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
   const random = new Random(seed, 'server');
   const faults = server && serverFaults(server, random, scale, options.serverFaults);
   const runId = randomBytes(4).toString('hex');
-  const prefix = `chaos:${runId}:`;
+  const prefix = `${NAMESPACE}:${runId}:`;
   const folder = tempFolder('chaos');
   const historyFile = join(folder.path, 'history.jsonl');
   const record = recorder(historyFile);
@@ -68,7 +68,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
   );
   const each = (action: (slot: WorkerSlot) => Promise<void>) => Promise.all(slots.map(action));
   // The workers' proxies run in this process, so its stalls delay their requests.
-  const stopRecording = recordOverload(record, { effects: ['flaky'] }, 400);
+  const overload = recordOverload(record, { effects: ['flaky'] }, 400);
 
   try {
     await each((slot) => slot.start());
@@ -87,7 +87,7 @@ export async function runChaos(options: ChaosOptions): Promise<ChaosReport> {
     return report;
   } finally {
     await each((slot) => slot.destroy());
-    stopRecording();
+    overload.stop();
     closeSync(record.descriptor);
     folder.remove();
   }

@@ -1,7 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { createLockService, LockBusyError, LockStoreError } from 'nestjs-distributed-lock';
+import {
+  createLockService,
+  LockBusyError,
+  type LockHandle,
+  LockStoreError,
+} from 'nestjs-distributed-lock';
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
 import { kindsFor, type Task } from './workload.js';
 
@@ -16,7 +21,12 @@ export interface Granted {
 /** The lock under test. */
 export interface Subject {
   readonly kinds: string[];
-  run(task: Task, work: (lock: Granted) => Promise<void>, signal?: AbortSignal): Promise<void>;
+  /** Resolves the ticket of a task that transfers its lock. */
+  run(
+    task: Task,
+    work: (lock: Granted) => Promise<void>,
+    signal?: AbortSignal,
+  ): Promise<string | void>;
   ping(): Promise<unknown>;
   close(): Promise<void>;
 }
@@ -26,20 +36,40 @@ export async function libraryLock(url: string): Promise<Subject> {
   const locks = createLockService({ store, logger: false });
   const woken = new Set<string | undefined>();
   locks.events.on('wakeup', ({ keys }) => woken.add(keys[0]));
+
+  const run: Subject['run'] = async (task, work, signal) => {
+    const { reads = [], options, ticket } = task;
+    const start = (lock: LockHandle) => {
+      const fences = (key: string) =>
+        store.capabilities.fencing && !reads.includes(key) && !options.permits;
+      return work({
+        tokenOf: (key) => (lock.held && fences(key) ? lock.tokens[key] : undefined),
+        handedOver: woken.delete(lock.key) || !store.capabilities.fifo,
+      });
+    };
+    const keys = task.keys.map((key) => {
+      const name = options.namespace ? key.slice(options.namespace.length + 1) : key;
+      return reads.includes(key) ? ({ key: name, mode: 'read' } as const) : name;
+    });
+    const withLock = <T>(body: (lock: LockHandle) => T) =>
+      locks.withLock(keys, body, { ...options, signal });
+
+    if (ticket !== undefined) {
+      const lock = await locks.adopt(ticket, { ttl: options.ttl });
+      await start(lock);
+      return lock.release();
+    }
+    if (task.transfers)
+      return withLock((lock) => start(lock).then(() => lock.transfer({ ttl: options.ttl })));
+    if (!task.scoped) return withLock(start);
+    return locks.scope(async () => {
+      let running: Promise<void> | undefined;
+      await withLock((lock) => void (running = start(lock))).finally(() => running);
+    });
+  };
   return {
-    kinds: kindsFor(store.capabilities),
-    run: ({ keys, options, reenters }, work, signal) =>
-      locks.withLock(
-        keys,
-        (lock) => {
-          const fences = store.capabilities.fencing && options.mode !== 'read' && !options.permits;
-          const tokenOf = (key: string) => (lock.held && fences ? lock.tokens[key] : undefined);
-          const handedOver = woken.delete(lock.key) || !store.capabilities.fifo;
-          const enter = () => work({ tokenOf, handedOver });
-          return reenters ? locks.withLock(keys, enter) : enter();
-        },
-        { ...options, signal },
-      ),
+    kinds: kindsFor(store),
+    run,
     ping: () => locks.withLock(`chaos:ping:${randomUUID()}`, () => true),
     close: () => locks.close(),
   };

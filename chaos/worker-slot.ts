@@ -1,5 +1,9 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Plugin } from 'esbuild';
 import { Child } from '../test/support/child.js';
 import { now } from '../test/support/clock.js';
+import { compiledLib } from '../test/support/compiled.js';
 import { sleep, until } from '../test/support/until.js';
 import { WORKER_FAULTS, type WorkerFault } from './faults/worker-faults.js';
 import type { Recorder } from './history.js';
@@ -19,6 +23,16 @@ export interface WorkerSettings {
 export type WorkerCommand = { type: 'block'; ms: number } | { type: 'stop' } | { type: 'close' };
 export type WorkerReport =
   { type: 'progress'; grants: number } | { type: 'blocked' } | { type: 'idle' };
+
+/** A worker thread cannot start from a bundle, so this points the library at separate files. */
+const threadFiles: Plugin = {
+  name: 'thread-files',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /lib.core.location\.ts$/ }, async () => {
+      const url = pathToFileURL(join(await compiledLib(), 'core/location.js'));
+      return { contents: `export const moduleUrl = ${JSON.stringify(url)};` };
+    }),
+};
 
 /** Keeps one worker process running, and inflicts faults on it. */
 export class WorkerSlot {
@@ -40,7 +54,7 @@ export class WorkerSlot {
       else this.#isIdle = true;
     });
     const name = `${this.settings.name}.${this.#generation++}`;
-    await this.#worker.start('chaos/worker.ts', { ...this.settings, name });
+    await this.#worker.start('chaos/worker.ts', { ...this.settings, name }, {}, [threadFiles]);
   }
 
   /** Resolves when the fault is over. It counts only if it really happened. */

@@ -1,22 +1,44 @@
-import type { LockMode, StoreCapabilities } from 'nestjs-distributed-lock';
+import type { LockStore } from 'nestjs-distributed-lock';
 import type { Random } from './random.js';
 
 /** One call that a worker makes. */
 export interface Task {
   kind: string;
   keys: string[];
-  options: { ttl: number; wait: number; mode?: LockMode; permits?: number; fair?: boolean };
+  /** Those of `keys` that it only reads. */
+  reads?: string[];
+  options: {
+    ttl: number;
+    wait: number;
+    permits?: number;
+    weight?: number;
+    fair?: boolean;
+    reentrant?: boolean;
+    lazyRelease?: boolean | number;
+    renew?: 'thread';
+    note?: string;
+    /** Every key starts with it and a colon. */
+    namespace?: string;
+  };
   /** How long its work takes. */
   hold: number;
   cancelAfter?: number;
-  reenters?: boolean;
+  /** A call that its work makes. */
+  inner?: Task;
+  /** The call returns at once, and a scope keeps its keys during the work. */
+  scoped?: boolean;
+  /** The lock ends as a ticket, which a further call adopts. */
+  transfers?: boolean;
+  ticket?: string;
 }
 
 /** How many keys each family has. Callers queue on the few, and collide now and then on the many. */
-const FAMILIES = { hot: 4, cool: 64, rw: 2, semaphore: 2, long: 2 };
+const FAMILIES = { hot: 4, cool: 64, rw: 2, semaphore: 2, long: 2, cycle: 2, thread: 2 };
 
 /** Long locks get this many leases as their ttl, so that they live through a restart. */
 export const LONG_LEASES = 3;
+
+export const NAMESPACE = 'chaos';
 
 export const allKeys = (prefix: string): string[] =>
   Object.entries(FAMILIES).flatMap(([family, count]) =>
@@ -24,13 +46,19 @@ export const allKeys = (prefix: string): string[] =>
   );
 
 /** The kinds of call that the store declares it can serve. A repeat makes a kind more frequent. */
-export function kindsFor({ fifo, readLocks, semaphores }: StoreCapabilities): string[] {
+export function kindsFor({ capabilities, recipe }: LockStore): string[] {
+  const { fifo, readLocks, semaphores, weights, notes, tickets, tokenSpans = true } = capabilities;
   return [
     ...['hot', 'hot', 'hot', 'nested', 'multi-key', 'cancelled'],
-    ...Array<string>(16).fill('cool'),
+    ...['scoped', 'stranger', 'namespaced', 'lazy'],
+    ...Array<string>(20).fill('cool'),
     ...(fifo ? ['unfair'] : []),
-    ...(readLocks ? ['read', 'read', 'write'] : []),
-    ...(semaphores ? ['semaphore', 'semaphore'] : []),
+    ...(readLocks ? ['read', 'read', 'write', 'mixed'] : []),
+    ...(semaphores ? ['semaphore', weights ? 'weighted' : 'semaphore'] : []),
+    ...(tokenSpans ? ['kept'] : []),
+    ...(notes ? ['noted'] : []),
+    ...(tickets ? ['transfer'] : []),
+    ...(recipe ? ['thread'] : []),
   ];
 }
 
@@ -42,40 +70,72 @@ interface Workload {
   scale: number;
 }
 
-export function drawTask(
-  random: Random,
-  kinds: string[],
-  { prefix, lease, scale }: Workload,
-): Task {
+/** The kinds that take long are rare. */
+export function drawKind(random: Random, kinds: string[]): string {
+  if (random.oneIn(250)) return 'long';
+  return kinds.includes('nested') && random.oneIn(300) ? 'cycle' : random.pick(kinds);
+}
+
+export function drawTask(random: Random, kind: string, { prefix, lease, scale }: Workload): Task {
   const key = (family: keyof typeof FAMILIES) =>
     `${prefix}${family}:${random.between(0, FAMILIES[family] - 1)}`;
   // Few callers wait long, or one paused holder would soon have all of them in its queue.
   const wait = random.oneIn(150) ? 2 * scale : random.pick([0, 5, 20, 50]);
-  const kind = random.oneIn(250) ? 'long' : random.pick(kinds);
-  const task = (keys: string[], options = {}, rest: Partial<Task> = {}): Task => ({
+  const task = (
+    keys: string[],
+    options: Partial<Task['options']> = {},
+    rest: Partial<Task> = {},
+  ): Task => ({
     kind,
-    keys: [...new Set(keys)],
+    keys: [...new Set(keys)].sort(),
     options: { ttl: lease, wait, ...options },
     hold: random.between(0, 3),
     ...rest,
   });
+  const [hot, rw] = [[key('hot')], [key('rw')]];
 
   switch (kind) {
     case 'cool':
       return task([key('cool')]);
     case 'nested':
-      return task([key('hot')], {}, { reenters: true });
+      return task(hot, {}, { inner: task(hot) });
+    case 'stranger':
+      return task(hot, {}, { inner: task(hot, { reentrant: false, wait: 0 }) });
+    case 'cycle': {
+      const [first, second] = random.shuffled([0, 1]).map((index) => `${prefix}cycle:${index}`);
+      const inner = task([second!], { wait: scale });
+      return task([first!], { wait: 0 }, { hold: scale / 10, inner });
+    }
     case 'multi-key':
-      return task([key('cool'), key('hot'), key('cool')]);
+      return task([key('cool'), ...hot, key('cool')]);
+    case 'mixed':
+      return task([key('cool'), ...rw], {}, { reads: rw });
     case 'cancelled':
-      return task([key('hot')], { wait: scale }, { cancelAfter: random.between(0, 10) });
+      return task(hot, { wait: scale }, { cancelAfter: random.between(0, 10) });
+    case 'scoped':
+      return task(hot, {}, { scoped: true });
+    case 'transfer':
+      return task(hot, {}, { transfers: true });
+    case 'namespaced':
+      return task(hot, { namespace: NAMESPACE });
+    case 'noted':
+      return task(hot, { note: 'a "note", with\nodd text: é' });
     case 'unfair':
-      return task([key('hot')], { fair: false, wait: 50 });
+      return task(hot, { fair: false, wait: 50 });
+    case 'lazy':
+      return task(hot, { lazyRelease: true });
+    case 'kept':
+      return task(hot, { lazyRelease: 30 });
+    case 'thread':
+      return task([key('thread')], { renew: 'thread' });
     case 'read':
+      return task(rw, {}, { reads: rw });
     case 'write':
-      return task([key('rw')], { mode: kind });
+      return task(rw);
     case 'semaphore':
-      return task([key('semaphore')], { permits: 2 });
+      return task([key('semaphore')], { permits: 3 });
+    case 'weighted':
+      return task([key('semaphore')], { permits: 3, weight: random.between(2, 3) });
     case 'long':
       return task(
         [key('long')],
@@ -83,6 +143,6 @@ export function drawTask(
         { hold: random.between(0, 2 * scale) },
       );
     default:
-      return task([key('hot')]);
+      return task(hot);
   }
 }

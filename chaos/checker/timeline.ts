@@ -17,6 +17,8 @@ export interface Limits {
   grace: number;
   /** The most that a request takes while all is well. */
   latency: number;
+  /** A long pause ends the process's session, and with it the requests in flight. */
+  hasSessions?: boolean;
 }
 
 interface Span {
@@ -40,7 +42,7 @@ interface Exposure {
 /** Says what the faults of a history can excuse. */
 export class Timeline {
   readonly #faults: FaultEvent[];
-  readonly #exposures = new Map<number, Exposure>();
+  readonly #exposures = new Map<string, Exposure>();
 
   constructor(
     history: HistoryEvent[],
@@ -61,7 +63,7 @@ export class Timeline {
     const tolerance =
       Math.min(this.limits.tolerance(Math.min(ttl, extendedTtl)), holdLimit) - latency;
     // A silence that ended before the work began is no excuse: work must start on a full lease.
-    return within(this.#of(pid).silences, entered ?? call.at, time).some(
+    return within(this.#of(pid, call.renewsInThread).silences, entered ?? call.at, time).some(
       ({ from, to }) => Math.min(to, time) - from >= tolerance,
     );
   }
@@ -74,6 +76,7 @@ export class Timeline {
       if (at > time || at + ms < call.at - (call.linger ?? 0)) return false;
       if (effects.includes('force-release')) return call.keys.includes(key!);
       if (!effects.includes('data-loss')) return false;
+      if (call.unattended) return true;
       // A restart cuts everyone off, and the grace period starts only after that.
       const isDown = effects.includes('outage') || effects.includes('flaky');
       const start = isDown ? at + ms + reconnect : at;
@@ -85,10 +88,20 @@ export class Timeline {
 
   /** Whether a request of the call may have failed at `time`, or at any time `since`. */
   mayHaveFailed(call: Call, time: number, since = time): boolean {
-    const last = within(this.#of(call.pid).failures, -Infinity, time).at(-1);
-    if (last && this.#runningTime(call.pid, last.to, since) <= this.limits.recovery) return true;
+    const { grace, recovery, hasSessions } = this.limits;
+    const { faults, failures } = this.#of(call.pid);
+    const mayBeInGrace = faults.some(
+      ({ effects, at, ms }) =>
+        effects.includes('data-loss') && at <= time && time <= at + ms + 2 * grace,
+    );
+    // A store takes no tickets while holders may still reclaim their locks.
+    if (mayBeInGrace && call.unattended) return true;
+    // The failure on one key is reported when the others have their answers.
+    const allowance = recovery + (mayBeInGrace && call.keys.length > 1 ? grace : 0);
+    const last = within(failures, -Infinity, time).at(-1);
+    if (last && this.#runningTime(call.pid, last.to, since) <= allowance) return true;
     // A pause is not the store's fault, unless it was long enough to end a session.
-    return this.mayHaveExpired(call, time);
+    return hasSessions === true && this.mayHaveExpired(call, time);
   }
 
   /** Whether the store was out of the call's reach at `time`, and the call must have known it. */
@@ -129,10 +142,13 @@ export class Timeline {
     return timeOutside(this.#of(pid).stalls, start, end);
   }
 
-  #of(pid: number): Exposure {
-    let exposure = this.#exposures.get(pid);
+  #of(pid: number, inThread = false): Exposure {
+    const name = `${pid} ${inThread}`;
+    let exposure = this.#exposures.get(name);
     if (exposure) return exposure;
-    const faults = this.#faults.filter((fault) => (fault.pid ?? pid) === pid);
+    const faults = this.#faults.filter(
+      (fault) => (fault.pid ?? pid) === pid && !(inThread && fault.mainThreadOnly),
+    );
     const spans = (extra: number, ...wanted: Effect[]) =>
       faults
         .filter(({ effects }) => effects.some((effect) => wanted.includes(effect)))
@@ -147,7 +163,7 @@ export class Timeline {
       // A gap that is too short for one renewal does not end a silence.
       silences: merge([...spans(0, 'stall'), ...spans(reconnect, 'outage', 'flaky')], latency),
     };
-    this.#exposures.set(pid, exposure);
+    this.#exposures.set(name, exposure);
     return exposure;
   }
 }

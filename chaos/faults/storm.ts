@@ -49,8 +49,8 @@ export class Storm {
   async serverLane(faults: ServerFault[], random: Random): Promise<void> {
     const { scale } = this;
     for (let turn = 0; ; turn++) {
-      const gap = turn < faults.length ? 2 * scale : random.between(4 * scale, 8 * scale);
-      if (!(await this.#calm(gap))) return;
+      const gap = turn === 0 ? 2 : turn < faults.length ? 1 : 4 + 4 * random.fraction();
+      if (!(await this.#calm(gap * scale))) return;
       const fault = faults[turn % faults.length]!;
       if (fault.losesData) {
         this.#sparesWorkers = true;

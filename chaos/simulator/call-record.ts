@@ -89,6 +89,10 @@ export class CallRecord {
     this.#event.within!.push(outer.id);
   }
 
+  wantsToWrite(key: string): boolean {
+    return !this.hasSettled && this.has(key) && !this.#event.reads!.includes(key);
+  }
+
   has(key: string): boolean {
     return this.#event.keys.includes(key);
   }
@@ -151,6 +155,7 @@ export class CallRecord {
         id,
         pid: NOBODY,
         kind: 'reservation',
+        unattended: true,
         longestWait: undefined,
         at: since,
         linger,

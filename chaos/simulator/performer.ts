@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { LockBusyError, LockError, type LockHandle, LockLostError } from 'nestjs-distributed-lock';
+import { LockError, type LockHandle, LockLostError } from 'nestjs-distributed-lock';
+import { outcomeOf } from '../history.js';
 import { CallRecord, type Nesting, OUTSIDE } from './call-record.js';
 import { ScopeRecord } from './scope-record.js';
 import type { SimulatedProcess } from './process.js';
@@ -191,7 +192,9 @@ export class Performer {
         // A store takes no tickets while holders may still reclaim their locks.
         if (/grace period/.test(String(error)) && this.world.mayLoseLocks)
           return record.settle('ended');
-        if (!error && ++adoptions > 1) this.world.complain(`${record.id} adopted a used ticket`);
+        // An old snapshot can bring a used ticket back.
+        if (!error && ++adoptions > 1 && !this.world.mayLoseLocks)
+          this.world.complain(`${record.id} adopted a used ticket`);
         await (
           await new Performer(this.world, adopter).#use(granted, next, record)
         )();
@@ -227,13 +230,12 @@ export class Performer {
   #outcomeOf(error: unknown, call: CallRecord): string {
     if (error === THROWN) return 'ended';
     if (error === CANCELLED) return 'cancelled';
-    if (!(error instanceof LockError)) return 'a foreign error';
-    if (error instanceof LockBusyError && error.reason === 'deadlock') return 'deadlock';
+    const outcome = outcomeOf(error);
     // Nested calls that wait for each other's turns are refused as a mistake of the program.
-    if (error.code === 'LOCK_USAGE' && call.mayDeadlock && /deadlock/.test(error.message))
-      return 'ended';
-    if (error.code === 'LOCK_STORE' && (this.process.isClosing || call.isPassedOn)) return 'ended';
-    return error.code;
+    const isTurnCycle =
+      outcome === 'LOCK_USAGE' && call.mayDeadlock && /deadlock/.test(String(error));
+    const isExpected = outcome === 'LOCK_STORE' && (this.process.isClosing || call.isPassedOn);
+    return isTurnCycle || isExpected ? 'ended' : outcome;
   }
 }
 

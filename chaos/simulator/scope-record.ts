@@ -29,7 +29,11 @@ export class ScopeRecord {
       // A write gives a kept read lock back.
       if (mode === 'write') this.#kept.get(`read ${key}`)?.leave();
       if (via !== 'withLock' || options.permits) return [];
-      if (mode === 'read' && this.#kept.has(`write ${key}`)) return [];
+      if (
+        mode === 'read' &&
+        (this.#kept.has(`write ${key}`) || this.members.some((member) => member.wantsToWrite(key)))
+      )
+        return [];
       if (!this.#kept.has(`${mode} ${key}`)) {
         const { ttl } = options;
         // Any call of the scope may be the one that takes the lease, and releases it lazily.

@@ -75,7 +75,10 @@ async function finish(world: World): Promise<boolean> {
 /** No key may be taken once its claims have had time to end, and a closed engine has no timer. */
 async function checkRemains(world: World): Promise<void> {
   const { time, scenario, operator, processes } = world;
-  const faultsEnd = Math.max(time.now, ...scenario.faults.map(({ at, ms }) => START + at + ms));
+  const faultsEnd = Math.max(
+    ...processes.map(({ clock }) => clock.trueTime),
+    ...scenario.faults.map(({ at, ms }) => START + at + ms),
+  );
   // With no fault, only a ticket, `holdAtLeast` or a lazy release keeps a key, for up to 3 s.
   const mayLeak = scenario.faults.some(({ fault }) => fault !== 'close');
   operator.spawnAt(faultsEnd + (mayLeak ? LONGEST_TTL : 0) + 3500, () =>

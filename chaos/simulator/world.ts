@@ -24,17 +24,6 @@ export class World {
     this.servers = [1, 2].map(() => new SimulatedServer(this.time, traits));
     this.processes = scenario.callers.map((_, pid) => new SimulatedProcess(this, pid));
     this.operator = new SimulatedProcess(this, this.processes.length);
-    // Nobody is there to reclaim such a key after a loss of data.
-    const effects = ['stall' as const];
-    this.record({
-      type: 'fault',
-      fault: 'absence',
-      effects,
-      at: 0,
-      ms: 1e12,
-      pid: NOBODY,
-      uncounted: true,
-    });
   }
 
   get mayLoseLocks(): boolean {

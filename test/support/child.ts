@@ -1,4 +1,5 @@
 import { type ChildProcess, fork, type Serializable } from 'node:child_process';
+import type { Plugin } from 'esbuild';
 import { bundle } from './bundle.js';
 import { tieToThisProcess } from './cleanup.js';
 import { type Address, FaultProxy } from './proxy.js';
@@ -31,12 +32,17 @@ export class Child<Command extends Serializable, Report> {
   constructor(private readonly onReport: (report: Report) => void) {}
 
   /** Starts `file`, a path from the project's root, and resolves when it says that it is ready. */
-  async start(file: string, settings: unknown, env: NodeJS.ProcessEnv = {}): Promise<this> {
+  async start(
+    file: string,
+    settings: unknown,
+    env: NodeJS.ProcessEnv = {},
+    plugins: Plugin[] = [],
+  ): Promise<this> {
     await this.proxy.listen((port) =>
       this.#route(port).promise.finally(() => this.#routes.delete(port)),
     );
     const setup: ChildSetup<unknown> = { proxyPort: this.proxy.port, settings };
-    const child = fork(await bundle(file), {
+    const child = fork(await bundle(file, { plugins }), {
       execArgv: [],
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       env: {

@@ -4,7 +4,8 @@ import { startRedlockNodes } from '../../support/servers/redlock.js';
 it('keeps its guarantees through chaos on three servers', async () => {
   const server = await startRedlockNodes();
   try {
-    expect((await runShortChaos(server)).violations).toEqual([]);
+    const serverFaults = ['cache-pressure', 'flush', 'restart'];
+    expect((await runShortChaos(server, { serverFaults })).violations).toEqual([]);
   } finally {
     await server.stop();
   }

@@ -149,6 +149,12 @@ describe('the chaos checker', () => {
       expect(found(holds(), faults)).toEqual(['overlap', 'groundless-loss']);
     });
 
+    it('does not accept a blocked event loop as the cause where a thread renews', () => {
+      const block = { ...fault('stall', 2000, 3000, 1), mainThreadOnly: true };
+      expect(found(holds(), block)).toEqual([]);
+      expect(found(holds({ renewsInThread: true }), block)).toEqual(['overlap', 'groundless-loss']);
+    });
+
     it('finds the overlap when the pause came only afterwards', () => {
       expect(found(holds(), fault('stall', 5500, 3000, 1))).toEqual(['overlap']);
     });
@@ -164,9 +170,33 @@ describe('the chaos checker', () => {
     ['after one and a pause', [fault('flaky', 0, 6000), fault('stall', 7000, 1500, 1)], []],
     ['long after one', [fault('outage', 0, 6900)], ['groundless-store-error']],
     ["in another process's", [fault('outage', 9000, 5000, 2)], ['groundless-store-error']],
-    ['after its own pause', [fault('stall', 8100, 1900, 1)], ['groundless-store-error']],
+    ['after its own pause', [fault('stall', 5000, 5000, 1)], ['groundless-store-error']],
   ])('judges a store error %s', (_, faults, violations) => {
     expect(found(refusal('LOCK_STORE', 8000, 10_000), faults)).toEqual(violations);
+  });
+
+  describe('with a call that was refused for a deadlock', () => {
+    const victim = [
+      hold('first', 1, 900, { keys: ['j'] }),
+      refusal('deadlock', 100, 500, { within: ['first'] }),
+      hold('second', 1, 2000, { pid: 2 }),
+    ];
+    const rival = (at) =>
+      hold('rival', 1000, 1001, { pid: 2, at, keys: ['j'], within: ['second'] });
+
+    it('accepts it when the holder of its key waited for one of its own', () => {
+      expect(found(...victim, rival(200))).toEqual([]);
+    });
+
+    it('finds it false when that wait began only afterwards', () => {
+      expect(found(...victim, rival(600))).toEqual(['false-deadlock']);
+    });
+  });
+
+  it('finds a wait that outlasts its limit, unless a fault held it up', () => {
+    const late = hold('late', 3000, 3001, { longestWait: 1000 });
+    expect(found(late)).toEqual(['overdue']);
+    expect(found(late, fault('stall', 500, 2000, 1))).toEqual([]);
   });
 
   describe('with a call that was refused as busy', () => {
