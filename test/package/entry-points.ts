@@ -6,6 +6,7 @@ import { LockHealthIndicator } from 'nestjs-distributed-lock/health';
 import { mysqlStore } from 'nestjs-distributed-lock/mysql';
 import { postgresStore } from 'nestjs-distributed-lock/postgres';
 import { redlockStore } from 'nestjs-distributed-lock/redlock';
+import { casStore } from 'nestjs-distributed-lock/store-kit';
 import { describeStoreContract } from 'nestjs-distributed-lock/testing';
 import * as tracing from 'nestjs-distributed-lock/tracing';
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
@@ -23,7 +24,12 @@ deepStrictEqual(
   stores.map(({ kind }) => kind),
   ['mysql', 'postgres', 'redlock', 'zookeeper'],
 );
-for (const exported of [LockHealthIndicator, describeStoreContract, Object.values(tracing)[0]]) {
+for (const exported of [
+  LockHealthIndicator,
+  casStore,
+  describeStoreContract,
+  Object.values(tracing)[0],
+]) {
   strictEqual(typeof exported, 'function');
 }
 void storeFromUrl('zookeeper://127.0.0.1:2181').then(({ kind }) => {

@@ -101,8 +101,8 @@ export class LockTable {
     const rows = await this.withTables(() => this.fetch([...new Set(requests.flat())]));
     const found = new Map<string, CasRecord>();
     for (const [, , , , key, version, value, reserved] of rows) {
-      if (key === null) continue;
-      const record = { version: String(version), value: String(value) };
+      if (version === null) continue;
+      const record = { version: (version as string | Buffer).toString(), value: String(value) };
       found.set(String(key), { ...record, reserved: Number(reserved) === 1 });
     }
     const [, floor, now, server] = rows[0] as unknown[];

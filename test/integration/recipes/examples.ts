@@ -6,21 +6,21 @@ export function codeBlocks(page: string, language: string): string[] {
   return [...readFileSync(`docs/${page}`, 'utf8').matchAll(pattern)].map(([, code]) => code);
 }
 
-/** Runs each TypeScript block of a page as a module, and gives all that they export. */
-export function examplesOf(page: string): Record<string, any> {
+/** Runs a TypeScript block as a module, and gives what it exports. */
+export function runExample(source: string): Record<string, any> {
+  const { code } = transformSync(source, {
+    jsc: {
+      target: 'es2022',
+      parser: { syntax: 'typescript', decorators: true },
+      transform: { legacyDecorator: true, decoratorMetadata: true },
+    },
+    module: { type: 'commonjs' },
+  });
   const exports = {};
-  for (const source of codeBlocks(page, 'ts')) {
-    const { code } = transformSync(source, {
-      jsc: {
-        target: 'es2022',
-        parser: { syntax: 'typescript', decorators: true },
-        transform: { legacyDecorator: true, decoratorMetadata: true },
-      },
-      module: { type: 'commonjs' },
-    });
-    const own = {};
-    new Function('require', 'exports', code)(require, own);
-    Object.assign(exports, own);
-  }
+  new Function('require', 'exports', code)(require, exports);
   return exports;
 }
+
+/** All that the TypeScript blocks of a page export. */
+export const examplesOf = (page: string): Record<string, any> =>
+  Object.assign({}, ...codeBlocks(page, 'ts').map(runExample));

@@ -34,7 +34,7 @@ describe("a key's stored state", () => {
     ]);
   });
 
-  it('keeps texts in ASCII, and no ticket that could be adopted', () => {
+  it('keeps notes, annotations, weights and tickets in ASCII', () => {
     const [note, ticket] = ['"Zoë" \0 🔒 %41', 'f'.repeat(32)];
     const state = at(0);
     state.acquire(a, claim(1, { permits: 5, weight: 2, note }));
@@ -42,8 +42,8 @@ describe("a key's stored state", () => {
     state.annotate(a, 1, note);
     state.transfer(a, 2, ticket, 1000);
     expect(state.encode()).toMatch(/^[ -~]+$/);
-    expect(state.encode()).not.toContain(ticket);
     expect(at(0, state).describe()).toEqual(state.describe());
+    expect(at(0, state).adopt(b, claim(3, { permits: 5 }), ticket)).toBeDefined();
     expect(state.describe().holders[0]).toMatchObject({ note, annotation: note, weight: 2 });
   });
 

@@ -28,7 +28,7 @@ export interface Holder extends Entry {
   readonly token: number;
   expires: number;
   annotation?: string;
-  /** The digest of the ticket that the place belongs to, after a transfer. */
+  /** The ticket that the place belongs to, after a transfer. */
   readonly ticket?: string;
   /** The hold ends as soon as the back end finds this pin gone. */
   pin?: string;

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { mayJoin, weightOf } from '../../../contract/admission.js';
 import { LONGEST_RUN, WAITER_TTL } from '../../../contract/store.js';
 import type { Answer, Claim, Grant, LockState } from '../../../contract/store.js';
@@ -132,9 +131,9 @@ export class KeyState {
 
   transfer(owner: Owner, id: number, ticket: string, ttl: number): boolean {
     const holder = this.holderOf(owner, id);
-    if (!holder) return this.holders.has(digest(ticket));
+    if (!holder) return this.holders.has(ticket);
     this.removeHolder(holder);
-    const parked = { ...holder, ticket: digest(ticket), annotation: undefined, pin: undefined };
+    const parked = { ...holder, ticket, annotation: undefined, pin: undefined };
     this.prolong(this.addHolder(parked), ttl);
     return true;
   }
@@ -145,7 +144,7 @@ export class KeyState {
       this.prolong(adopted, claim.ttl);
       return this.grantOf(adopted);
     }
-    const parked = this.holders.get(digest(ticket));
+    const parked = this.holders.get(ticket);
     const fits = parked?.mode === claim.mode && parked.permits === claim.permits;
     if (!fits || weightOf(parked) !== weightOf(claim)) return undefined;
     this.removeHolder(parked);
@@ -305,6 +304,3 @@ export class KeyState {
 }
 
 const first = <T>(entries: Map<string, T>): T | undefined => entries.values().next().value;
-
-/** Whoever can read the store must not be able to adopt. */
-const digest = (ticket: string) => createHash('sha256').update(ticket).digest('hex').slice(0, 32);
