@@ -29,11 +29,7 @@ export class ScopeRecord {
       // A write gives a kept read lock back.
       if (mode === 'write') this.#kept.get(`read ${key}`)?.leave();
       if (via !== 'withLock' || options.permits) return [];
-      if (
-        mode === 'read' &&
-        (this.#kept.has(`write ${key}`) || this.members.some((member) => member.wantsToWrite(key)))
-      )
-        return [];
+      if (mode === 'read' && this.#kept.has(`write ${key}`)) return [];
       if (!this.#kept.has(`${mode} ${key}`)) {
         const { ttl } = options;
         // Any call of the scope may be the one that takes the lease, and releases it lazily.
@@ -54,7 +50,9 @@ export class ScopeRecord {
         for (const member of this.members) if (!member.hasSettled) member.addOuter(record);
       }
       // The scope has no part in a call that re-enters a handle inside it.
-      return inner.some((call) => call.has(key)) ? [] : [this.#kept.get(`${mode} ${key}`)!];
+      const isApart = inner.some((call) => call.has(key));
+      const mayGoBack = mode === 'read' && this.members.some((member) => member.wantsToWrite(key));
+      return isApart || mayGoBack ? [] : [this.#kept.get(`${mode} ${key}`)!];
     });
   }
 
