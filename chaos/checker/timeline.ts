@@ -90,14 +90,11 @@ export class Timeline {
   mayHaveFailed(call: Call, time: number, since = time): boolean {
     const { grace, recovery, hasSessions } = this.limits;
     const { faults, failures } = this.#of(call.pid);
-    const mayBeInGrace = faults.some(
-      ({ effects, at, ms }) =>
-        effects.includes('data-loss') && at <= time && time <= at + ms + 2 * grace,
-    );
+    const loss = faults.findLast(({ effects, at }) => effects.includes('data-loss') && at <= time);
     // A store takes no tickets while holders may still reclaim their locks.
-    if (mayBeInGrace && call.unattended) return true;
-    // The failure on one key is reported when the others have their answers.
-    const allowance = recovery + (mayBeInGrace && call.keys.length > 1 ? grace : 0);
+    if (call.unattended && loss && time <= loss.at + loss.ms + grace + recovery) return true;
+    // The failure on one key is reported when the others have been through their grace period.
+    const allowance = recovery + (loss && call.keys.length > 1 ? grace : 0);
     const last = within(failures, -Infinity, time).at(-1);
     if (last && this.#runningTime(call.pid, last.to, since) <= allowance) return true;
     // A pause is not the store's fault, unless it was long enough to end a session.
