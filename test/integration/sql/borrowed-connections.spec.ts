@@ -103,6 +103,17 @@ describe.each([POSTGRES, MYSQL])('a $name connection', (kind) => {
     });
   }
 
+  if (kind.name === 'MySQL') {
+    it('to loopback logs in with a password and no TLS, unless the URL forbids it', async () => {
+      await db.server.query("CREATE USER fresh IDENTIFIED WITH caching_sha2_password BY 'hunter2'");
+      await db.server.query('GRANT ALL ON app.* TO fresh');
+      const url = db.server.url.replace('root', 'fresh:hunter2');
+      const strict = db.locks({}, `${url}?allowPublicKeyRetrieval=false`);
+      await expect(strict.acquire('k')).rejects.toThrow('allowPublicKeyRetrieval');
+      expect(await db.locks({}, url).withLock('k', () => 'done')).toBe('done');
+    });
+  }
+
   it.each(['own', "app's"])('of the %s pool may have died silently while idle', async (whose) => {
     await db.prepare();
     const { proxy, url } = await db.proxy();
