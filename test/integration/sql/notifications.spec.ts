@@ -8,6 +8,8 @@ import { POSTGRES, useDatabase } from './databases.js';
 describe('PostgreSQL hand-over', () => {
   const db = useDatabase(POSTGRES);
   const probes: Probe[] = [];
+  // The first call on new tables waits out a grace period, and would listen meanwhile.
+  beforeEach(() => db.prepare());
   afterEach(() => Promise.all(probes.splice(0).map((probe) => probe.close())));
 
   async function queueUp(target) {
