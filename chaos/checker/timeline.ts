@@ -112,8 +112,8 @@ export class Timeline {
   /** The latest time at which the store may still have had a claim of the call. */
   claimEnd(call: Call): number {
     const { pid, ttl, extendedTtl = ttl, linger = 0 } = call;
-    const { lifetime, recovery, latency } = this.limits;
-    const life = lifetime(Math.max(ttl, extendedTtl)) + recovery;
+    const { recovery, latency } = this.limits;
+    const life = this.limits.lifetime(Math.max(ttl, extendedTtl)) + recovery;
     const ended = call.settled ?? this.killedAt(pid) ?? Infinity;
     // Only a success waits for its release.
     let end = ended + linger + (call.outcome === 'ok' && !linger ? 0 : 2 * latency);

@@ -17,15 +17,16 @@ export const OUTSIDE: Nesting = { calls: [] };
 export class CallRecord {
   readonly id: string;
   readonly inside: Nesting;
+  /** It has begun to transfer its lock. */
   isPassedOn = false;
   hasEntered = false;
+  hasSettled = false;
   readonly #event: CallEvent;
   /** The records of what its scope keeps for it. */
   readonly #kept: CallRecord[];
   readonly #outer: CallRecord[];
   #tokens: [key: string, token: number][] = [];
   #isDegraded = false;
-  hasSettled = false;
   #hasLeft = false;
   #hasNested = false;
 
@@ -34,51 +35,22 @@ export class CallRecord {
     private readonly process: SimulatedProcess,
     private readonly step: LockStep,
     private readonly nesting: Nesting,
-    isStandIn = false,
   ) {
-    const {
-      ttl,
-      wait,
-      permits,
-      weight,
-      reentrant,
-      holdAtLeast = 0,
-      lazyRelease = 0,
-    } = step.options;
     for (const outer of nesting.calls) outer.#hasNested = true;
     this.id = world.nextId(process.pid);
     this.#kept = nesting.scope?.keep(step, nesting) ?? [];
-    const calls = [...new Set([...nesting.calls, ...(nesting.scope?.kept ?? [])])];
-    this.#outer = calls;
-    this.inside = { ...nesting, calls: [...calls, this] };
-    const extensions = step.steps.flatMap((one) => (one.do === 'extend' ? [one.ttl] : []));
-    const shortest = Math.min(ttl, ...extensions);
-    const { attempts = 0, delay = 0 } = step.options.retry ?? {};
-    const { maxHold = Infinity, renew } = step.options;
+    this.#outer = [...new Set([...nesting.calls, ...(nesting.scope?.kept ?? [])])];
+    this.inside = { ...nesting, calls: [...this.#outer, this] };
     this.#event = {
       type: 'call',
       id: this.id,
       pid: process.pid,
       at: process.clock.trueTime,
-      kind: step.do,
-      keys: step.keys.map(({ key }) => key),
-      reads: step.keys.filter(({ mode }) => mode === 'read').map(({ key }) => key),
-      permits,
-      weight,
-      ttl: shortest,
-      extendedTtl: Math.max(ttl, ...extensions),
-      // Clocks run at different rates.
-      wait: 0.99 * wait,
-      // Nested calls wait for their turns without a limit.
-      longestWait:
-        calls.length > 0 || nesting.scope || isStandIn
-          ? undefined
-          : 1.01 * (attempts + 1) * (wait + 2 * delay),
-      holdLimit: Math.min(0.99 * maxHold, renew === false ? 0.65 * shortest : Infinity),
-      linger: 1.01 * Math.max(holdAtLeast, Number(lazyRelease), step.transfer?.ttl ?? 0),
-      within: calls.map(({ id }) => id),
-      reentrant,
+      ...termsOf(step),
+      within: this.#outer.map(({ id }) => id),
     };
+    // Nested calls wait for their turns without a limit.
+    if (this.#outer.length > 0 || nesting.scope) this.#event.longestWait = undefined;
     world.record(this.#event, process);
     nesting.scope?.members.push(this);
   }
@@ -124,10 +96,6 @@ export class CallRecord {
     this.world.record({ type: 'leave', id: this.id, at: this.process.clock.tick() }, this.process);
   }
 
-  passOn(): void {
-    this.isPassedOn = true;
-  }
-
   settle(outcome: string, detail?: string): void {
     const { id, process, world, nesting } = this;
     const { holdAtLeast } = this.step.options;
@@ -148,20 +116,8 @@ export class CallRecord {
     const id = world.nextId(NOBODY);
     const at = process.clock.tick();
     const leave = { type: 'leave' as const, id, at: until };
-    const { at: since } = this.#event;
-    world.record(
-      {
-        ...this.#event,
-        id,
-        pid: NOBODY,
-        kind: 'reservation',
-        unattended: true,
-        longestWait: undefined,
-        at: since,
-        linger,
-      },
-      process,
-    );
+    const owner = { id, pid: NOBODY, kind: 'reservation', unattended: true };
+    world.record({ ...this.#event, ...owner, longestWait: undefined, linger }, process);
     world.record({ type: 'enter', id, at }, process);
     world.record(leave, process);
     world.record({ type: 'settle', id, at, outcome: 'ok' }, process);
@@ -173,4 +129,28 @@ export class CallRecord {
       this.world.record({ type: 'write', id: this.id, key, token }, this.process);
     }
   }
+}
+
+/** What a step's options promise. The margins are for clocks that run at different rates. */
+function termsOf({ do: kind, keys, options, steps, transfer }: LockStep) {
+  const { ttl, wait, permits, weight, reentrant, renew, retry } = options;
+  const { maxHold = Infinity, holdAtLeast = 0, lazyRelease = 0 } = options;
+  const { attempts = 0, delay = 0 } = retry ?? {};
+  const ttls = [ttl, ...steps.flatMap((step) => (step.do === 'extend' ? [step.ttl] : []))];
+  // Work may start with two thirds of a fixed lease left.
+  const fixedHold = renew === false ? (2 * Math.min(...ttls)) / 3 : Infinity;
+  return {
+    kind,
+    keys: keys.map(({ key }) => key),
+    reads: keys.filter(({ mode }) => mode === 'read').map(({ key }) => key),
+    permits,
+    weight,
+    reentrant,
+    ttl: Math.min(...ttls),
+    extendedTtl: Math.max(...ttls),
+    wait: 0.99 * wait,
+    longestWait: 1.01 * (attempts + 1) * (wait + 2 * delay),
+    holdLimit: 0.98 * Math.min(maxHold, fixedHold),
+    linger: 1.01 * Math.max(holdAtLeast, Number(lazyRelease), transfer?.ttl ?? 0),
+  };
 }

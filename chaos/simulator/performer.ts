@@ -130,14 +130,10 @@ export class Performer {
     const { locks } = this.process;
     // An inner scope ends with the outermost.
     if (nesting.scope?.isOpen)
-      return locks.scope(() => this.perform(steps, nesting)).catch(ignoreLoss);
+      return void (await locks.scope(() => this.perform(steps, nesting)).catch(expectLoss));
     const scope = new ScopeRecord(this.world, this.process, nesting);
     const work = () => this.perform(steps, { ...nesting, scope }).finally(() => scope.leave());
-    const wasLost = await locks.scope(work).then(
-      () => false,
-      (error: unknown) => (ignoreLoss(error), true),
-    );
-    scope.settle(wasLost);
+    scope.settle(await locks.scope(work).then(() => undefined, expectLoss));
   }
 
   async #elect({ key, ttl, ms }: Step & { do: 'elect' }): Promise<void> {
@@ -164,7 +160,7 @@ export class Performer {
     if (lock.degraded) return lock.release();
     const { ttl, adopters } = step.transfer!;
     const sentAt = this.process.clock.trueTime;
-    call.passOn();
+    call.isPassedOn = true;
     const ticket = await lock.transfer({ ttl });
     const validUntil = sentAt + 0.98 * ttl;
     const reservation = call.reserve(validUntil, ttl);
@@ -243,6 +239,7 @@ function ignoreLockErrors(error: unknown): void {
   if (!(error instanceof LockError) || error.code === 'LOCK_USAGE') throw error;
 }
 
-function ignoreLoss(error: unknown): void {
-  if (!(error instanceof LockLostError)) throw error;
+function expectLoss(error: unknown): LockLostError {
+  if (error instanceof LockLostError) return error;
+  throw error;
 }

@@ -1,7 +1,7 @@
-import type { LockMode } from 'nestjs-distributed-lock';
+import type { LockLostError, LockMode } from 'nestjs-distributed-lock';
 import { CallRecord, type Nesting } from './call-record.js';
 import type { SimulatedProcess } from './process.js';
-import type { LockStep } from './tasks.js';
+import { ALL_KEYS, type LockStep, spell } from './tasks.js';
 import type { World } from './world.js';
 
 /** Records each key that a scope keeps as a call of its own, which the calls inside re-enter. */
@@ -30,29 +30,11 @@ export class ScopeRecord {
       if (mode === 'write') this.#kept.get(`read ${key}`)?.leave();
       if (via !== 'withLock' || options.permits) return [];
       if (mode === 'read' && this.#kept.has(`write ${key}`)) return [];
-      if (!this.#kept.has(`${mode} ${key}`)) {
-        const { ttl } = options;
-        // Any call of the scope may be the one that takes the lease, and releases it lazily.
-        const lazyRelease = this.world.scenario.features.includes('lazy release') ? 1000 : 0;
-        const step: LockStep = {
-          do: via,
-          keys: [{ key, mode }],
-          options: { ttl, wait: 0, lazyRelease },
-          steps: [],
-        };
-        const nesting = {
-          ...this.around,
-          calls: [...this.around.calls, ...this.kept],
-          scope: undefined,
-        };
-        const record = new CallRecord(this.world, this.process, step, nesting, true);
-        this.#kept.set(`${mode} ${key}`, record);
-        for (const member of this.members) if (!member.hasSettled) member.addOuter(record);
-      }
+      const record = this.#kept.get(`${mode} ${key}`) ?? this.#begin(key, mode, options.ttl);
       // The scope has no part in a call that re-enters a handle inside it.
       const isApart = inner.some((call) => call.has(key));
       const mayGoBack = mode === 'read' && this.members.some((member) => member.wantsToWrite(key));
-      return isApart || mayGoBack ? [] : [this.#kept.get(`${mode} ${key}`)!];
+      return isApart || mayGoBack ? [] : [record];
     });
   }
 
@@ -61,12 +43,28 @@ export class ScopeRecord {
     for (const record of this.kept) record.leave();
   }
 
-  /** The loss needs a cause, but the scope does not say on which key, unless it has only one. */
-  settle(wasLost: boolean): void {
-    const { kept } = this;
-    for (const record of kept) {
-      if (wasLost) record.settle(kept.length === 1 ? 'LOCK_LOST' : 'ended');
-      else record.settle(record.hasEntered && kept.length === 1 ? 'ok' : 'ended');
+  /** A scope names only the first key that it has lost. */
+  settle(loss?: LockLostError): void {
+    const lost =
+      loss &&
+      this.kept.findLast(
+        (record) =>
+          record.hasEntered && ALL_KEYS.some((key) => record.has(key) && spell(key) === loss.key),
+      );
+    for (const record of this.kept) {
+      record.settle(record === lost ? 'LOCK_LOST' : record.hasEntered && !loss ? 'ok' : 'ended');
     }
+  }
+
+  #begin(key: string, mode: LockMode, ttl: number): CallRecord {
+    // Any call of the scope may be the one that takes the lease, and releases it lazily.
+    const lazyRelease = this.world.scenario.features.includes('lazy release') ? 1000 : 0;
+    const options = { ttl, wait: Infinity, lazyRelease };
+    const step: LockStep = { do: 'withLock', keys: [{ key, mode }], options, steps: [] };
+    const calls = [...this.around.calls, ...this.kept];
+    const record = new CallRecord(this.world, this.process, step, { calls });
+    this.#kept.set(`${mode} ${key}`, record);
+    for (const member of this.members) if (!member.hasSettled) member.addOuter(record);
+    return record;
   }
 }

@@ -239,7 +239,7 @@ export class TaskGenerator {
     if (this.#uses('lazy release', 1.2)) options.lazyRelease = random.pick([true, 50, 50, 1000]);
     if (this.#uses('retry', 2)) options.retry = { attempts: random.between(1, 2), delay: 200 };
     if (this.#uses('onBusy', 2)) options.onBusy = random.pick(['skip', () => undefined]);
-    if (this.#uses('names', 2)) options.note = 'a note';
+    if (this.#uses('names', 2)) Object.assign(options, { name: 'a name', note: 'a note' });
     if (this.#uses('names', 2)) options.namespace = random.pick([NAMESPACE, () => NAMESPACE]);
     if (this.#uses('names', 2)) Object.assign(options, { shards: 1, shardBy: 'anything' });
     if (features.includes('fallback') && (depth > 0 || !random.oneIn(4)))
