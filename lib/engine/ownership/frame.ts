@@ -43,6 +43,8 @@ export interface RootRegistry {
 export class Frame implements Entrant, HoldListener {
   /** Its number in the registry of roots. */
   registryId = 0;
+  /** It has exited, and no work ran under it. */
+  wasUnused = false;
   private isOpen = true;
   private childFrames: Frame[] | undefined;
   private childrenSoFar = 0;
@@ -105,6 +107,7 @@ export class Frame implements Entrant, HoldListener {
   exit(unused = false): Verdict {
     if (!this.isOpen) return true;
     this.isOpen = false;
+    this.wasUnused = unused;
     if (!this.childFrames?.length) return this.leave(unused);
     this.announceHandle();
     const { hold } = this;

@@ -22,7 +22,7 @@ export class Scope implements Owner {
   private readonly kept = new Map<string, Frame>();
   /** The keys that some call is taking or giving back for the scope. */
   private readonly transitions = new Map<string, Transition>();
-  private lost: Frame | undefined;
+  private lost: Frame[] | undefined;
 
   /** @param marker With it, the scope keeps only the calls whose `keptBy` it is. */
   constructor(readonly marker?: object) {}
@@ -69,7 +69,8 @@ export class Scope implements Owner {
 
   onLost(frame: Frame): void {
     // A frame that is not kept yet belongs to a call whose work has not run.
-    if (this.kept.get(slot(frame.call.session, frame.key)) === frame) this.lost ??= frame;
+    if (this.kept.get(slot(frame.call.session, frame.key)) === frame)
+      (this.lost ??= []).push(frame);
   }
 
   close(): Verdict {
@@ -78,7 +79,8 @@ export class Scope implements Owner {
   }
 
   lossError(when: string, result?: unknown): LockLostError | undefined {
-    return this.lost?.call.lost(this.lost.key, when, result);
+    const lost = this.lost?.find(({ wasUnused }) => !wasUnused);
+    return lost?.call.lost(lost.key, when, result);
   }
 }
 

@@ -73,6 +73,17 @@ describe('a scope', () => {
     expect(new Set(await Promise.all([update(), update()])).size).toBe(2);
   });
 
+  it('does not reject for a lost key under which no work ran', async () => {
+    const locks = startLocks();
+    const blocker = await locks.acquire('b');
+    locks.events.on('retry', () => void blocker.release());
+    const options = { wait: 200, retry: { attempts: 1, delay: 1 } };
+    const scope = locks.scope(() => locks.withLock(['a', 'b'], () => 'done', options));
+    await sleep(1);
+    expect(await locks.forceRelease('a')).toBe(true);
+    expect(await scope).toBe('done');
+  });
+
   it('rejects with the result when a kept lock was lost, even if only the release shows it', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
