@@ -16,8 +16,9 @@ interface Entry {
   tests: string[];
 }
 
+// What is left out tests our own logic, which does not depend on the server's version.
 const sqlTests = (server: string) => [
-  'test/integration/sql/(?!chaos)',
+  'test/integration/sql/(?!chaos|heartbeats|rolling-deploy)',
   `--testNamePattern=${server}`,
 ];
 

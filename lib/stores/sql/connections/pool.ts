@@ -33,7 +33,7 @@ export class Pool {
   /** Links, and callers that are about to get one. */
   private inUse = 0;
   private qualify?: (sql: string) => string;
-  private pinning?: Promise<void>;
+  private resolvingSchema?: Promise<void>;
   private drained?: Deferred<void>;
   private closed = false;
 
@@ -51,8 +51,10 @@ export class Pool {
 
   async lend(limit: Limit): Promise<Link> {
     if (!this.qualify) {
-      this.pinning ??= this.pinSchema().finally(() => (this.pinning = undefined));
-      await limit(this.pinning, 'connection');
+      this.resolvingSchema ??= this.resolveSchema().finally(
+        () => (this.resolvingSchema = undefined),
+      );
+      await limit(this.resolvingSchema, 'connection');
     }
     await this.takeTurn(limit);
     const loan = this.source.lend();
@@ -85,7 +87,7 @@ export class Pool {
    * An app may point its connections at another schema for each tenant. So statements name the
    * schema that a new connection finds the tables in, which is the same for every process.
    */
-  private async pinSchema(): Promise<void> {
+  private async resolveSchema(): Promise<void> {
     const { tables } = this.settings;
     const { connection } = await this.source.lendOwn();
     const schema = await this.deadlines

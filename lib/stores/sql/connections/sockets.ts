@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import { withDeadline } from '../../../core/deadline.js';
 
-const GOODBYE_TIMEOUT = 250;
+const CLOSE_TIMEOUT = 250;
 
-/** The sockets that a store has opened. Drivers would wait for ever for a silent server's goodbye. */
+/** The sockets that a store has opened. Drivers would wait for ever for a silent server to close them. */
 export class Sockets {
   private readonly open = new Set<Socket>();
 
@@ -13,7 +13,7 @@ export class Sockets {
   }
 
   async closeAfter(pending: Promise<unknown>[]): Promise<void> {
-    await withDeadline(Promise.allSettled(pending), GOODBYE_TIMEOUT, () => undefined);
+    await withDeadline(Promise.allSettled(pending), CLOSE_TIMEOUT, () => undefined);
     for (const socket of this.open) socket.destroy();
   }
 }

@@ -45,7 +45,7 @@ export class ConnectionSource {
     if (!sharedPool || systemClock.now() < this.avoidSharedUntil) return this.lendOwn();
     const shared = this.lendShared(sharedPool);
     try {
-      return await this.deadlines.answer(this.patience, shared);
+      return await this.deadlines.answer(this.checkTimeout, shared);
     } catch {
       this.avoidShared();
     }
@@ -85,7 +85,7 @@ export class ConnectionSource {
   }
 
   /** How long we wait before we try another connection: it leaves time for a second attempt. */
-  private get patience(): number {
+  private get checkTimeout(): number {
     return Math.min(Math.max(this.timeout / 8, 3 * this.roundTrip), this.timeout / 2);
   }
 
@@ -108,7 +108,7 @@ export class ConnectionSource {
     if (isRecent(lastUse)) return true;
     // Idle connections die together, and waiting for each in turn would use up the caller's time.
     if (lastUse.at < this.lastSilence) return false;
-    return this.check(connection, this.patience).catch((error: unknown) => {
+    return this.check(connection, this.checkTimeout).catch((error: unknown) => {
       if (isFault(error, 'timeout')) this.lastSilence = systemClock.now();
       return false;
     });
