@@ -1,4 +1,4 @@
-import type { Tally } from './tally.js';
+import type { Tally, VotingRound } from './tally.js';
 import type { Voter } from './voter.js';
 
 export type Operation = 'acquire' | 'extend' | 'release';
@@ -13,7 +13,7 @@ interface ServerCount {
 }
 
 /** Like requests of one tick. redlock votes on them as one, since a vote costs it 25 promises. */
-export class Round {
+export class Round implements VotingRound {
   /** By the server's index in the list. */
   private readonly counts: ServerCount[] = [];
   /** The spare servers' votes. Unset once any vote is against. */
@@ -40,7 +40,6 @@ export class Round {
     if (!isApproval) this.castSpareVotes();
   }
 
-  /** Calls `vote` as soon as the other servers may not make a majority by themselves. */
   ifNeeded(vote: () => void): void {
     if (this.spareVotes) this.spareVotes.push(vote);
     else vote();

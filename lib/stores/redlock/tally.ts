@@ -1,5 +1,4 @@
 import { Deferred } from '../../core/deferred.js';
-import type { Round } from './round.js';
 import type { LockAttempt } from './attempt.js';
 
 /**
@@ -17,6 +16,13 @@ export type Refusal = [
 /** Yes, "that lock is not here", or why a new lock cannot be had. */
 export type Vote = 1 | 0 | Refusal;
 
+/** The round in which a request is put to the vote. */
+export interface VotingRound {
+  count(index: number, isApproval: boolean): void;
+  /** Calls `vote` as soon as the other servers may not make a majority by themselves. */
+  ifNeeded(vote: () => void): void;
+}
+
 /** The votes on one request. redlock counts a refusal and a fault alike, and we must not. */
 export class Tally {
   /** Whether the lock was won, extended, or held up to its release. */
@@ -27,7 +33,7 @@ export class Tally {
   faults = 0;
   firstFault: unknown;
   /** Unset for a request to one server, which is not put to the vote. */
-  round: Round | undefined;
+  round: VotingRound | undefined;
   onVote: (() => void) | undefined;
 
   /** @param millis The lease length, or a release's linger. */
