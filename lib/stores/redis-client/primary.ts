@@ -67,7 +67,7 @@ export class Primary {
     if (!run.info?.run_id) connection.warnOnce(LIMITATIONS.noRunId.message);
     const id = run.id.slice(0, 12);
     this.session = { run, incarnation: { id }, openedAt: this.ticker.now() };
-    await this.replicas.start(id, run.info);
+    this.replicas.start(id, run.info);
   }
 
   private async probe(): Promise<void> {

@@ -56,6 +56,19 @@ it('goes on without a replica that follows but is too slow to wait for', async (
   await until(() => locks.withLock('k', () => false).catch(() => true));
 });
 
+it('counts the delay anew when a replica that came back is lost again', async () => {
+  const { primary, stream } = await replicated();
+  const locks = app(primary.url, NEVER, 1000);
+  const lossTime = async () => Number((await primary.call('GET', 'lock:~replicas')).split(' ')[2]);
+  await until(() => locks.withLock('k', () => true));
+  stream.refuse();
+  await expect(locks.acquire('k')).rejects.toMatchObject(STORE_ERROR);
+  await until(lossTime);
+  stream.heal();
+  await until(() => locks.withLock('k', () => true));
+  expect(await lossTime()).toBe(0);
+});
+
 it('takes a backup for no replica', async () => {
   const server = await redis();
   const node = server.nodes[0];

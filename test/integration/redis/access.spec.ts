@@ -7,7 +7,7 @@ import { app, queued, redis, STORE_ERROR } from './fixture.js';
 const eager = { restartGrace: 0 };
 
 const [, documented] = /ACL SETUSER locks ([^`]*)/.exec(
-  readFileSync('docs/stores/redis.md', 'utf8'),
+  readFileSync('docs/stores/redis-connections.md', 'utf8'),
 )!;
 
 async function withUser(...changes: string[]) {

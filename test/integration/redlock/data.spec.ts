@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { Redis } from 'ioredis';
 import { LockStoreError, LockUsageError } from 'nestjs-distributed-lock';
@@ -149,6 +150,25 @@ it('takes credentials, a database and options from a URL', async () => {
   expect(error).toBeInstanceOf(LockStoreError);
   expect(error.message).toMatch(/WRONGPASS/);
   expect(error.message).not.toContain('guess');
+});
+
+it('needs no more than the documented rights', async () => {
+  const page = readFileSync('docs/stores/redlock.md', 'utf8');
+  await onAll(
+    'ACL',
+    ...page
+      .match(/ACL (SETUSER locks [^`]*)/)![1]!
+      .trim()
+      .split(/\s+/),
+  );
+  const urls = redlock.server.urls.map((url) => url.replace('//', '//locks:secret@'));
+  const locks = await connect({}, { urls });
+  await (await locks.acquire('rights')).extend('1m');
+  expect(await (await connect({}, { urls })).tryAcquire('rights')).toBeNull();
+  for await (const { key } of locks.list('rights'))
+    expect(await locks.forceRelease(key)).toBe(true);
+  expect((await locks.diagnose()).filter(({ severity }) => severity !== 'ok')).toEqual([]);
+  expect(JSON.stringify(await onAll('ACL', 'LOG'))).not.toContain('"locks"');
 });
 
 it('gives one vote to a server that is listed under two names', async () => {

@@ -9,6 +9,8 @@ export interface Census {
   readonly following: number;
   /** All that are connected and not silent. */
   readonly present: number;
+  /** Those of them that have been sent the whole data set. */
+  readonly online: number;
   /** The least time in ms for which the silent ones are known to have been so. */
   readonly silentFor: number;
 }
@@ -33,7 +35,7 @@ export class InSyncSet {
     const now = systemClock.now();
     const present = replicas.filter((one) => !isSilent(one)).sort((a, b) => b.offset - a.offset);
     const behind: typeof this.behind = new Map();
-    let unproven = 0;
+    let [inSync, unproven] = [present.length, 0];
     for (const [rank, replica] of present.entries()) {
       const { address, offset } = replica;
       const known = this.behind.get(address);
@@ -41,6 +43,7 @@ export class InSyncSet {
       if (replica.isOnline && rank < acknowledged && keepsUp) continue;
       const mark = known ?? { since: now, offset };
       behind.set(address, mark);
+      inSync--;
       // Until then it may as well be cut off, with the silence not yet showing.
       const isFollowing = isSyncing(replica) || offset > mark.offset || now - mark.since > SILENCE;
       if (!isFollowing) unproven++;
@@ -49,9 +52,10 @@ export class InSyncSet {
     this.lastPrimaryOffset = primaryOffset;
     const silences = replicas.filter(isSilent).map(({ silentFor }) => silentFor - 1000);
     return {
-      inSync: present.length - behind.size,
+      inSync,
       following: present.length - unproven,
       present: present.length,
+      online: present.filter(({ isOnline }) => isOnline).length,
       silentFor: silences.length > 0 ? Math.min(...silences) : 0,
     };
   }

@@ -14,13 +14,13 @@ export class DelayVerifier implements PrimaryVerifier {
   constructor(private readonly setup: ClientSetup) {}
 
   async verify(primary: Redis, report: PrimaryReport): Promise<boolean> {
-    const { id, info, present, following, silentFor } = report;
+    const { id, info, present, online, following, silentFor } = report;
     const isNew = id !== this.id;
     if (isNew) this.expected = present === 0 && (await hadReplica(primary, info)) ? 1 : 0;
     // A primary starts a backlog for its first replica, and may have a record only from then on.
-    if (present !== this.expected || (isNew && info.repl_backlog_active !== '0')) {
+    if (present > 0 || this.expected > 0 || (isNew && info.repl_backlog_active !== '0')) {
       const { prefix, replicaLossDelay } = this.setup;
-      const args = [id, present, this.expected, replicaLossDelay, silentFor];
+      const args = [id, this.expected, present, online, silentFor, replicaLossDelay];
       this.expected = (await primary.eval(
         lua.replicas,
         1,

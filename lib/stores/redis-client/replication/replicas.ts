@@ -69,7 +69,7 @@ export class Replicas {
     return this.refusedSince !== undefined;
   }
 
-  /** The doubt has outlasted a request, so new ones fail at once. */
+  /** The doubt has outlasted a request, so new ones fail after one check. */
   get isGivenUp(): boolean {
     return this.ticker.now() - (this.refusedSince ?? Infinity) > this.setup.timeout;
   }
@@ -82,8 +82,8 @@ export class Replicas {
     return this.setup.replicas !== undefined || systemClock.now() < this.verifiedUntil;
   }
 
-  /** Runs in the handshake of each socket. */
-  start(id: string, info: Info | undefined): Promise<void> {
+  /** Begins the first check on a new socket. Only grants and renewals wait for it. */
+  start(id: string, info: Info | undefined): void {
     if (id !== this.id) {
       this.inSyncSet = new InSyncSet();
       this.census = this.refusedSince = undefined;
@@ -92,8 +92,9 @@ export class Replicas {
     this.id = id;
     this.hasInfo = info !== undefined;
     this.canWait = true;
-    this.checking = undefined;
-    return this.review(info ?? {}, systemClock.now());
+    this.verifiedUntil = 0;
+    // If it fails, the next check fails in the same way, and has a caller to tell.
+    this.share(this.review(info ?? {}, systemClock.now())).catch(() => undefined);
   }
 
   /**
@@ -111,20 +112,24 @@ export class Replicas {
       await this.review(info ?? {}, startedAt, acknowledged);
     };
     if (this.checking && acknowledged === undefined) return this.checking;
-    const checking = (this.checking?.then(run) ?? run()).finally(() => {
-      if (this.checking === checking) this.checking = undefined;
-    });
-    return (this.checking = checking);
+    return this.share(this.checking?.then(run) ?? run());
   }
 
   /** Resolves whether what was written in this tick is safe, and rejects if the socket breaks. */
   acknowledge(deadline: number): Promise<boolean> {
-    if (this.isGivenUp) return Promise.resolve(false);
+    if (this.isGivenUp) deadline = this.ticker.now() + RECHECK_PAUSE;
     const outcome = new Deferred<boolean>();
     this.pending.push({ deadline, generation: this.connection.generation, outcome });
     if (!this.isFlushing) process.nextTick(() => void this.flush());
     this.isFlushing = true;
     return outcome.promise;
+  }
+
+  private share(check: Promise<void>): Promise<void> {
+    const checking = check.finally(() => {
+      if (this.checking === checking) this.checking = undefined;
+    });
+    return (this.checking = checking);
   }
 
   /** WAITs on one socket run one after another, so all pending writes share the next. */
@@ -162,14 +167,18 @@ export class Replicas {
     const { required } = this;
     if (required === 0) return true;
     const sentAt = systemClock.now();
-    const longest = Math.min(LONGEST_WAIT, idleTimeoutFor(this.setup.timeout) / 2);
+    const isPinned = this.setup.replicas !== undefined;
+    const longest = Math.min(
+      isPinned ? Infinity : LONGEST_WAIT,
+      idleTimeoutFor(this.setup.timeout) / 2,
+    );
     const millis = Math.ceil(Math.min(longest, timeLeft));
     const acknowledged = await this.wait(required, millis);
     if (acknowledged >= required) {
       if (acknowledged >= (this.census?.present ?? 0)) this.replicatedUntil = sentAt;
       return true;
     }
-    if (this.setup.replicas !== undefined || millis < longest) return false;
+    if (isPinned || millis < longest) return false;
     await withDeadline(this.check(acknowledged), timeLeft - millis, () => undefined);
     return this.isVerified && acknowledged >= this.required;
   }
@@ -217,6 +226,6 @@ export class Replicas {
       const seen = await (this.census ? this.wait(0, 1) : this.wait(...COUNTING_WAIT));
       inSync = Math.max(seen, this.required);
     }
-    return { inSync, following: inSync, present: inSync, silentFor: 0 };
+    return { inSync, following: inSync, present: inSync, online: inSync, silentFor: 0 };
   }
 }
