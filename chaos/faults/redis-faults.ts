@@ -103,6 +103,9 @@ async function overfill(primary: RedisNode, policy: string, ms: number): Promise
   // Room for the buffers of clients, so that there is always something to evict.
   await fill(4000);
   await primary.call('CONFIG', 'SET', 'maxmemory-policy', policy);
+  // A cache has its limit before it is full. Redlock is not safe in the moment of the change.
+  await primary.call('CONFIG', 'SET', 'maxmemory', '1gb');
+  await sleep(100);
   await primary.call('CONFIG', 'SET', 'maxmemory', await statistic(primary, 'used_memory'));
   for (const end = now() + ms; now() < end; await sleep(40)) await fill(400);
   await primary.call('CONFIG', 'SET', 'maxmemory', 0);

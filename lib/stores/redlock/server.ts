@@ -44,8 +44,8 @@ export const SCRIPT_COMMANDS = [
 
 const RETRY_PAUSE = 20;
 
-/** An older reading of the eviction policy is repeated before a new lock. Probes come sooner. */
-const POLICY_VALIDITY = 1500;
+/** New locks are sent with a reading of the eviction policy, unless the last is newer than this. */
+const POLICY_VALIDITY = 10;
 
 /** The connection to one server. It carries the requests of one tick in one script call. */
 export class ServerConnection {
@@ -141,9 +141,13 @@ export class ServerConnection {
 
   private sendBatch(batch: Request[]): Promise<unknown[]> {
     return this.send((_, resent) => {
-      const isStale = systemClock.now() - this.policyReadAt > POLICY_VALIDITY;
-      if (!isStale || !batch.some(isAcquire)) return this.vote(batch, resent);
-      return this.readPolicy().then(() => this.vote(batch, resent));
+      const isFresh = systemClock.now() - this.policyReadAt < POLICY_VALIDITY;
+      if (isFresh || !batch.some(isAcquire)) return this.vote(batch, resent);
+      if (this.refusal) return this.readPolicy().then(() => this.vote(batch, resent));
+      // It follows the script in the same round trip, so it can still void the new locks.
+      return Promise.all([this.vote(batch, resent), this.readPolicy()]).then(([votes]) =>
+        votes.map((vote, index) => (isAcquire(batch[index]!) && this.refusal) || vote),
+      );
     }, batch.at(-1)!.deadline);
   }
 

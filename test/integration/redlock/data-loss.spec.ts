@@ -46,7 +46,7 @@ describe('on servers that can evict', () => {
     const warnings = warningsOf(a);
     const lock = await a.acquire('cached', { ttl: '5m' });
     await onAll('CONFIG', ...CACHE);
-    await sleep(1600);
+    await sleep(20);
     await expect(idle.acquire('new')).rejects.toThrow(/volatile-lru.*noeviction/);
     await lock.extend('5m');
     await until(() => warnings.length === 3);
