@@ -1,8 +1,10 @@
 import type { CasRecord, CasSnapshot, CasWrite } from '../kit/cas/backend.js';
 import { MICROS } from '../kit/cas/entries.js';
+import { hasRestarted } from '../kit/cas/recovery.js';
 import { LONGEST_RESERVATION } from '../kit/cas/updater.js';
 import { batched } from './batching.js';
 import type { Result } from './connections/driver.js';
+import type { Link } from './connections/link.js';
 import { isContention, isFault, SqlFault } from './database.js';
 import type { Database } from './database.js';
 import type { Dialect, Outcome, WriteStatement } from './dialect.js';
@@ -16,6 +18,8 @@ import type { Settings } from './settings.js';
 export class LockTable {
   readonly read = batched((requests: string[][]) => this.readAll(requests));
   private readonly writers = new Map<WriteStatement, (write: CasWrite) => Promise<Outcome>>();
+  /** A restart ends every connection, so each has to ask only once. */
+  private readonly starts = new WeakMap<object, number>();
   private readonly isReserved: string;
   private creating?: Promise<unknown>;
 
@@ -98,7 +102,8 @@ export class LockTable {
   }
 
   private async readAll(requests: string[][]): Promise<CasSnapshot[]> {
-    const rows = await this.withTables(() => this.fetch([...new Set(requests.flat())]));
+    const keys = [...new Set(requests.flat())];
+    const { rows, startedAt } = await this.withTables(() => this.fetch(keys));
     const found = new Map<string, CasRecord>();
     for (const [, , , , key, version, value, reserved] of rows) {
       if (version === null) continue;
@@ -106,12 +111,12 @@ export class LockTable {
       found.set(String(key), { ...record, reserved: Number(reserved) === 1 });
     }
     const [, floor, now, server] = rows[0] as unknown[];
-    const common = { now: Number(now), floor: Number(floor), server: String(server) };
+    const common = { now: Number(now), floor: Number(floor), server: String(server), startedAt };
     return requests.map((keys) => ({ ...common, records: keys.map((key) => found.get(key)) }));
   }
 
   /** Gives at least one row, for the clock and the floor, though it may belong to no key. */
-  private async fetch(keys: string[]): Promise<unknown[][]> {
+  private async fetch(keys: string[]): Promise<{ rows: unknown[][]; startedAt?: number }> {
     const { dialect } = this;
     const { locks, meta } = this.settings.tables;
     const sql = `
@@ -119,10 +124,13 @@ export class LockTable {
         ${dialect.hex('l.lock_key')}, l.version, l.state,
         CASE WHEN ${this.isReserved} THEN 1 ELSE 0 END
       FROM ${meta} m ${dialect.joinKeys(locks)}`;
-    const { rows } = await this.database.query(sql, [dialect.keyList(keys)]);
+    const { rows, startedAt } = await this.database.run(async (link) => ({
+      startedAt: await this.startOf(link),
+      ...(await link.query(sql, [dialect.keyList(keys)])),
+    }));
     if (!rows[0]) throw new EmptyMetaTable('no-table', `Table ${meta} is empty`);
     const format = Number(rows[0][0]);
-    if (format === FORMAT) return rows;
+    if (format === FORMAT) return { rows, startedAt };
     const found = `Table ${locks} has format ${format}`;
     throw new SqlFault('other', `${found}, but this release knows format ${FORMAT}: upgrade`);
   }
@@ -132,7 +140,15 @@ export class LockTable {
     const sorted = writes.toSorted((a, b) => (a.key < b.key ? -1 : 1));
     let attempts = 0;
     const outcomeOf = await this.database
-      .run((link) => (attempts++, statement(link, this.settings.tables, sorted)))
+      .run(async (link) => {
+        attempts++;
+        const startedAt = await this.startOf(link);
+        const isOutdated = ({ assumes: { runningSince = Infinity, now } }: CasWrite) =>
+          hasRestarted(runningSince, startedAt, now);
+        return sorted.some(isOutdated)
+          ? () => false
+          : statement(link, this.settings.tables, sorted);
+      })
       .catch((error: unknown) => {
         // The read that follows creates a missing table.
         if (isFault(error, 'no-table')) return () => undefined;
@@ -141,6 +157,12 @@ export class LockTable {
       });
     // A later attempt finds its row changed if an earlier one was stored.
     return writes.map((write) => (attempts > 1 ? outcomeOf(write) || undefined : outcomeOf(write)));
+  }
+
+  private async startOf(link: Link): Promise<number | undefined> {
+    const startedAt = this.starts.get(link.client) ?? (await this.dialect.startedAt?.(link));
+    if (startedAt !== undefined) this.starts.set(link.client, startedAt);
+    return startedAt;
   }
 }
 

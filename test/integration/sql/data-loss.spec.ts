@@ -1,7 +1,7 @@
 import { FaultProxy } from '../../support/proxy.js';
 import { HOST } from '../../support/ports.js';
 import { times } from '../../support/servers/server.js';
-import { until } from '../../support/until.js';
+import { sleep, until } from '../../support/until.js';
 import { hasWaiters, MYSQL, POSTGRES, useDatabase } from './databases.js';
 
 const SUFFIXES = ['', '_meta', '_pins', '_sessions'];
@@ -52,6 +52,22 @@ describe.each([POSTGRES, MYSQL])('$name that has lost grants', (kind) => {
     await db.server.query(`DELETE FROM ${db.table} WHERE lock_key = 'lock:k'`);
     await expect(lock.extend('1m')).rejects.toMatchObject({ code: 'LOCK_LOST' });
     expect((await locks.inspect('k')).holders).toEqual([]);
+  });
+
+  it('keeps them after a restart that has lost the latest', async () => {
+    const { proxy, url } = await db.proxy();
+    const [a, b] = [db.locks(GRACE, url), db.locks(GRACE, url)];
+    // MySQL tells its start only to the second.
+    await sleep(2000);
+    for (let round = 0; round < 3; round++) await b.withLock('other', () => {});
+    const lock = await a.acquire('k');
+
+    proxy.refuse();
+    await db.server.query(`DELETE FROM ${db.table} WHERE lock_key = 'lock:k'`);
+    await db.server.restart();
+    proxy.heal();
+    expect(await b.tryAcquire('k')).toBeNull();
+    await lock.release();
   });
 
   it('keeps them after a failover to a server whose copy of the rows lags', async () => {

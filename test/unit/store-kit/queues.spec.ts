@@ -77,6 +77,18 @@ describe.each(['plain', 'full'] as const)('a queue on a %s back end', (parts) =>
     expect(await bytesPerGrant(2000)).toBeLessThan(1.5 * short);
   });
 
+  it('is not rewritten by those who join its backlog or only look', async () => {
+    const { line } = await queueUp(60);
+    const version = () => kit.server.records.get('lock:k')!.version;
+    const { probe, claim } = line[0]!;
+    await probe.isRefused(claim);
+    const before = version();
+    await probe.isRefused(probe.claim('k', { queue: true }));
+    // Without heartbeats, proofs of life go into the record.
+    if (parts === 'full') expect(version()).toBe(before);
+    await untilWaiting(kit.locks(), 'k', 61);
+  });
+
   it('lets in all the readers of a backlog together', async () => {
     const { holder, line } = await queueUp(300, { mode: 'read' });
     await holder.release();

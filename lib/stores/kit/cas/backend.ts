@@ -19,6 +19,8 @@ export interface CasSnapshot {
   readonly floor?: number;
   /** Changes when the data may have gone back in time, as on a promoted replica. */
   readonly server?: string;
+  /** A time before the server last started, for a back end whose `server` stays the same then. */
+  readonly startedAt?: number;
 }
 
 export interface CasWrite {
@@ -48,6 +50,8 @@ export interface CasAssumptions {
   readonly server?: string;
   /** If set, the record `epoch` still has this version. */
   readonly epoch?: string;
+  /** If set, `CasSnapshot.startedAt` is not between this and `now`. */
+  readonly runningSince?: number;
 }
 
 export interface CasSubscriber {

@@ -83,10 +83,10 @@ export class Backlog {
     void Promise.all(due.map((page) => this.write(page))).then((written) => {
       // After a failure, the engine's next poll leads here again.
       if (!written.every(Boolean)) return void (this.isWriting = false);
-      clock.setTimer(() => {
+      this.records.pause(PAUSE, () => {
         this.isWriting = false;
         this.publish(this.isNeeded);
-      }, PAUSE);
+      });
     });
   }
 

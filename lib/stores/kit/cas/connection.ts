@@ -74,9 +74,13 @@ export class CasConnection implements StoreConnection {
           if (queue?.has(id)) return state.refusal(joined);
           if (isFull(state, queue)) return undefined;
         }
+        const { changed } = state;
         const answer = state.acquire(this.context, claim, pin);
         const waiter = state.waiters.get(claimName(this.context, id));
-        if (waiter) joined = this.enqueue(key, waiter);
+        if (!waiter) return answer;
+        joined = this.enqueue(key, waiter);
+        // The queue decides, since one that joins a backlog needs no write.
+        state.changed = changed;
         return answer;
       },
       stored: (answer) => answer?.status === 'granted' && this.noteGrant(key, id, answer),
@@ -177,6 +181,7 @@ export class CasConnection implements StoreConnection {
     this.watcher.close();
     this.recovery.close();
     this.liveness.close();
+    this.records.close();
     await this.backend.close();
   }
 
@@ -192,7 +197,12 @@ export class CasConnection implements StoreConnection {
     return Promise.all(records.map(describeOne));
   }
 
-  private decode({ record, now, floor, graceUntil }: Omit<Reading, 'sentAt'>): StoredState {
+  private decode({
+    record,
+    now,
+    floor,
+    graceUntil,
+  }: Omit<Reading, 'sentAt' | 'start'>): StoredState {
     const moment = { now, floor, graceUntil, mostHolders: MOST_HOLDERS, isPresent: this.isOurs };
     return new StoredState(record?.value, moment);
   }

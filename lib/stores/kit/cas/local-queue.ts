@@ -52,21 +52,17 @@ export class LocalQueue {
   /** Makes the state list the first of these waiters, each at the place of its arrival. */
   listIn(state: StoredState, hasHeartbeat: boolean): void {
     const { session, clock } = this.context;
-    const others: Waiter[] = [];
-    const before: Waiter[] = [];
-    for (const waiter of state.waiters.values()) {
-      (waiter.owner.session === session ? before : others).push(waiter);
-    }
+    const others = [...state.waiters.values()].filter(({ owner }) => owner.session !== session);
+    const before = state.storedWaiters.filter(({ owner }) => owner.session === session);
     const lifeLeft = this.askedAt + WAITER_TTL - clock.now();
     const listed = lifeLeft > 0 ? this.firstWaiting(state, others) : [];
 
-    const isSame = (waiter: Waiter, index: number) =>
-      waiter.id === before[index]?.id && waiter.backlog === before[index].backlog;
-    if (listed.length !== before.length || !listed.every(isSame)) state.changed = true;
+    // Listing more or fewer is worth no write, which would only race with the holder's.
+    if (lifeLeft > 0 ? !this.isCoveredBy(before, state) : before.length > 0) state.changed = true;
     state.waiters.clear();
     for (const waiter of [...others, ...listed].sort(byArrival)) state.addWaiter(waiter);
     if (this.lastArrival) state.noteArrival(this.lastArrival);
-    this.hasUnlisted = listed.at(-1)?.backlog !== undefined;
+    this.hasUnlisted = [...before, ...listed].some(({ backlog }) => backlog !== undefined);
     if (listed.length === 0) return;
 
     // With a heartbeat, this only rides along with other changes, which spares short waits theirs.
@@ -88,10 +84,26 @@ export class LocalQueue {
     this.backlog.publish(this.hasUnlisted && this.size > 0);
   }
 
+  /** Whether the entries are the first of these waiters, and the last stands for any others. */
+  private isCoveredBy(entries: Waiter[], state: StoredState): boolean {
+    let index = 0;
+    for (const { id } of this.waitingIn(state)) {
+      const entry = entries[index++];
+      if (entry?.id !== id) return false;
+      if (entry.backlog !== undefined) return entry.backlog === this.backlog.id;
+    }
+    return index === entries.length;
+  }
+
+  private *waitingIn(state: StoredState): Iterable<Waiter> {
+    for (const waiter of this.waiters.values()) {
+      if (!state.holderOf(waiter.owner, waiter.id)) yield waiter;
+    }
+  }
+
   private firstWaiting(state: StoredState, others: Waiter[]): Waiter[] {
     const listed: Waiter[] = [];
-    for (const waiter of this.waiters.values()) {
-      if (state.holderOf(waiter.owner, waiter.id)) continue;
+    for (const waiter of this.waitingIn(state)) {
       const ahead = others.filter((other) => byArrival(other, waiter) < 0);
       // Claims that share the key may all enter at once, so for them every round trip counts.
       const isNear = isExclusive(waiter)

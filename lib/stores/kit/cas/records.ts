@@ -1,4 +1,5 @@
 import type { StoreContext } from '../../../contract/store.js';
+import type { Timer } from '../../../core/clock.js';
 import type { CasAssumptions, CasBackend, CasSnapshot } from './backend.js';
 import { MICROS } from './entries.js';
 
@@ -15,6 +16,7 @@ export interface TimedSnapshot extends CasSnapshot {
 
 /** One connection's access to its back end. It names versions, and follows the back end's clock. */
 export class Records {
+  private readonly pauses = new Set<Timer>();
   private lastVersion = 0;
   private samples = 0;
   private best = { now: 0, sentAt: 0 };
@@ -57,6 +59,16 @@ export class Records {
     const { session, renewsOnly } = this.context;
     const count = (this.lastVersion = (this.lastVersion + 1) % 36 ** 8);
     return session + now.toString(36) + (renewsOnly ? '+' : '.') + count.toString(36);
+  }
+
+  /** Calls back after `delay` ms, unless the connection closes first. */
+  pause(delay: number, callback: () => void): void {
+    const timer = this.context.clock.setTimer(() => (this.pauses.delete(timer), callback()), delay);
+    this.pauses.add(timer);
+  }
+
+  close(): void {
+    for (const timer of this.pauses) timer.cancel();
   }
 
   private boundAt(time: number): number {

@@ -19,7 +19,7 @@ export interface Epoch {
 }
 
 /** A key's record, and all else that a change to it rests on. */
-export interface Reading extends Omit<Epoch, 'start'> {
+export interface Reading extends Epoch {
   readonly record: CasRecord | undefined;
   readonly now: number;
   /** A time on our own clock that precedes `now`. */
@@ -33,9 +33,13 @@ const MOST_ATTEMPTS = 5;
 /** Reads the option `restartGrace`, as ms. */
 export const readGrace = (option: Duration = '2s'): number => duration('restartGrace', option);
 
+/** A start that seems to lie ahead only shows that the clock was set back. */
+export const hasRestarted = (since: number, startedAt: number | undefined, now: number): boolean =>
+  startedAt !== undefined && since < startedAt && startedAt <= now;
+
 /**
- * Notices that the back end may have lost grants: the epoch's record is gone, or names another
- * server. It then starts a new epoch with a grace period, and has this process's holders reclaim.
+ * Notices that the back end may have lost grants: the epoch's record is gone, or is from another
+ * server or an earlier run. It then starts a new epoch with a grace period, and has this process's holders reclaim.
  */
 export class Recovery {
   /** Stands in for a read. */
@@ -90,12 +94,15 @@ export class Recovery {
   }
 
   /** The epoch that should be stored, which is `found` if nothing is wrong with that. */
-  private correct(found: Epoch | undefined, { now, sentAt, server }: TimedSnapshot): Epoch {
+  private correct(found: Epoch | undefined, snapshot: TimedSnapshot): Epoch {
+    const { now, sentAt, server, startedAt } = snapshot;
     const floor = Math.max(found?.floor ?? 0, this.highestToken);
     // The read may have waited, as for the statement that emptied the tables.
     const answeredAt = now + Math.ceil((this.context.clock.now() - sentAt) * MICROS);
+    const isSameRun =
+      found && found.server === server && !hasRestarted(found.start, startedAt, now);
     // A clock that was set back would prolong the old grace period.
-    if (!found || found.server !== server || found.start > answeredAt) {
+    if (!isSameRun || found.start > answeredAt) {
       return { server, start: now, graceUntil: answeredAt + this.grace * MICROS, floor };
     }
     const isNew = found.graceUntil !== this.latest?.graceUntil;
@@ -104,10 +111,10 @@ export class Recovery {
 
   private accept(snapshot: TimedSnapshot, found: Epoch, epoch?: string): Reading {
     const { now, sentAt, server, records } = snapshot;
-    const { graceUntil } = found;
+    const { start, graceUntil } = found;
     const floor = Math.max(found.floor, snapshot.floor ?? 0);
     const isNew = this.latest !== undefined && this.latest.graceUntil !== graceUntil;
-    const reading = { record: records[0], now, sentAt, server, graceUntil, floor, epoch };
+    const reading = { record: records[0], now, sentAt, server, start, graceUntil, floor, epoch };
     this.latest = reading;
     if (isNew) this.context.listener.reconnected();
     return reading;

@@ -28,11 +28,14 @@ export class StoredState extends KeyState {
   readonly aliveUntil = new Map<string, number>();
   /** The length of the record that this was read from. */
   readonly size: number;
+  /** The waiters that it listed. */
+  readonly storedWaiters: readonly Waiter[];
 
   constructor(value: string | undefined, moment: Moment) {
     super(moment);
     this.size = value?.length ?? 0;
     if (value !== undefined) this.decode(JSON.parse(value) as StateTuple);
+    this.storedWaiters = [...this.waiters.values()];
     this.advance(moment);
   }
 

@@ -51,8 +51,8 @@ export const LONGEST_RESERVATION = 500;
 
 /** How far the back end's clock may be from our estimate, in µs, for a write without a read. */
 const TOLERANCE = 100 * MICROS;
-/** For how many ms a record that others also use is as good as newly read. */
-const FRESH = 5;
+/** For how many ms a record that others also use is likely to stay as it was. */
+const FRESH = 20;
 const MOST_CACHED = 4096;
 
 /** Changes each key by compare-and-set, in rounds that carry all of its pending operations. */
@@ -150,6 +150,7 @@ export class Updater {
     tolerance: number | undefined,
   ): Attempt {
     const { now, floor, server, epoch, record } = reading;
+    const runningSince = epoch === undefined ? undefined : reading.start;
     const admitted = this.hooks.admit(key, state);
     const results = round.map(({ operation, earlier }) => operation.apply(state, earlier));
     const notified = new Set([...admitted, ...this.hooks.admit(key, state)]);
@@ -167,7 +168,7 @@ export class Updater {
       // A record that has just been written stays, for a writer that has to look for the outcome.
       expiresAt: Math.max(state.expiresAt, now - TOLERANCE),
       notify: Array.from(notified, ({ owner, id }) => ({ session: owner.session, id })),
-      assumes: { now, tolerance, floor: Math.max(floor, now), server, epoch },
+      assumes: { now, tolerance, floor: Math.max(floor, now), server, epoch, runningSince },
     };
     return { reading, state, results, write };
   }
@@ -207,8 +208,9 @@ export class Updater {
     if (!record || state.isIdle || !this.records.backend.checksAssumptions) return;
     // An estimate must never decide that a lease has run out.
     let until = state.nextExpiry - TOLERANCE;
-    if (!state.entries.every(this.isOurs))
-      until = write ? 0 : Math.min(until, state.now + FRESH * MICROS);
+    if (!state.entries.every(this.isOurs)) {
+      until = Math.min(until, state.now + FRESH * MICROS);
+    }
     if (this.cache.size >= MOST_CACHED) this.cache.clear();
     this.cache.set(key, { record, until, epoch: reading.epoch });
   }

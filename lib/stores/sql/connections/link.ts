@@ -33,6 +33,11 @@ export class Link {
     private readonly onEnd: (how: LoanEnd) => void,
   ) {}
 
+  /** Stays the same from one loan of a connection to the next. */
+  get client(): object {
+    return this.connection.client;
+  }
+
   /** One at a time. Placeholders are `?`, and the server binds them. */
   query(sql: string, values?: unknown[]): Promise<Result> {
     return new Promise((resolve, reject) => {

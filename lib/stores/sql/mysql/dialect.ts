@@ -67,8 +67,11 @@ function changesOf(writes: CasWrite[]): string {
   return JSON.stringify(changes);
 }
 
-const assumed = ({ meta }: Tables) => `c.server = ${SERVER}
-  AND (c.tolerance = 0 OR ABS(${CLOCK} - c.now) <= c.tolerance)
+// A replica runs the statements of a statement-based log again, as no user, and must agree. So
+// the wrong server fails a statement, which keeps it out of the log.
+const IS_SAME_SERVER = `(c.server = ${SERVER} OR USER() = '')`;
+
+const assumed = ({ meta }: Tables) => `(c.tolerance = 0 OR ABS(${CLOCK} - c.now) <= c.tolerance)
   AND c.highest_floor >= (SELECT token_floor FROM ${meta} WHERE id = 1 AND format = ${FORMAT})`;
 
 /** Rolls the statement back, since a value cannot have two rows. */
@@ -82,7 +85,8 @@ const insert =
     const sql = `
       INSERT INTO ${locks} (lock_key, version, state, expires_at)
       SELECT UNHEX(c.hex_key),
-        IF(${assumed(tables)} AND (c.epoch = '' OR c.epoch = e.version), c.version, ${FAIL}),
+        IF(${IS_SAME_SERVER} AND ${assumed(tables)} AND (c.epoch = '' OR c.epoch = e.version),
+          c.version, ${FAIL}),
         c.state, c.expires_at
       FROM ${CHANGES} LEFT JOIN ${locks} e ON e.lock_key = x'${EPOCH_ROW}'
       ON DUPLICATE KEY UPDATE ${onDuplicate(locks)}`;
@@ -109,7 +113,8 @@ const update: WriteStatement = async (link, tables, writes) => {
     /*M! SET STATEMENT sql_safe_updates = 0 FOR */
     UPDATE /*+ SET_VAR(sql_safe_updates = 0) */ ${CHANGES}
     STRAIGHT_JOIN ${tables.locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(c.hex_key)
-    SET l.version = c.version, l.state = c.state, l.expires_at = c.expires_at, l.reserved_until = 0
+    SET l.version = IF(${IS_SAME_SERVER}, c.version, ${FAIL}),
+      l.state = c.state, l.expires_at = c.expires_at, l.reserved_until = 0
     WHERE l.version = c.expected AND ${assumed(tables)}`;
   const { affected } = await link.query(sql, [changesOf(writes)]);
   if (affected === 0 || affected === writes.length) return () => affected > 0;
@@ -138,6 +143,12 @@ export const mysql: Dialect = {
 
   async createTables(link, tables) {
     for (const statement of ddl(tables)) await link.query(statement);
+  },
+
+  async startedAt(link) {
+    const now = Number((await link.query(`SELECT ${CLOCK}`)).rows[0]?.[0]);
+    const uptime = Number((await link.query("SHOW GLOBAL STATUS LIKE 'Uptime'")).rows[0]?.[1]);
+    return now - (uptime + 1) * 1e6;
   },
 
   statementFor({ expected, assumes }) {
