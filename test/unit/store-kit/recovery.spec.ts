@@ -10,6 +10,9 @@ describe.each(['plain', 'full'] as const)('a %s back end that loses data', (part
   const renew = (probe, claim, { token }: { token?: number }) =>
     probe.connection.renew(claim, claim.ttl, token);
 
+  // Gets the grace period of a new back end over with.
+  beforeEach(() => kit.locks(1).withLock('first', () => {}));
+
   it('is noticed by a holder that has no renewal due', async () => {
     const lock = await kit.locks(GRACE).acquire('k', { ttl: '1h' });
     kit.server.records.clear();
