@@ -108,14 +108,21 @@ export class RedisConnection implements StoreConnection {
   private take(operation: Operation, claim: Claim, details: string): Promise<Answer> {
     const migration = this.migrations[this.setup.layout.shardOf(claim.key)]!;
     if (migration.isClear()) return this.send(operation, claim, claim.ttl, details);
+    const deadline = this.client.deadline();
     return migration.guard(
-      () => this.send(operation, claim, claim.ttl, details),
+      () => this.send(operation, claim, claim.ttl, details, deadline),
       () => this.release(claim, 0),
     );
   }
 
   /** @param details What follows the claim's name in the request's subject. */
-  private send<Outcome>(operation: Operation, claim: Claim, millis: number, details: string) {
+  private send<Outcome>(
+    operation: Operation,
+    claim: Claim,
+    millis: number,
+    details: string,
+    deadline = this.client.deadline(),
+  ) {
     return this.shardOf(claim.key).send<Outcome>({
       operation,
       field: fieldOf(claim.key),
@@ -123,7 +130,7 @@ export class RedisConnection implements StoreConnection {
       millis,
       terms: this.termsOf(claim),
       claim,
-      deadline: this.client.deadline(),
+      deadline,
     });
   }
 

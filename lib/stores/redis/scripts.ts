@@ -12,7 +12,9 @@ const CONSTANTS = { EPOCH_TTL, LONGEST_RUN, POLL_INTERVAL, SWEEP_PAGE, WAITER_TT
 
 const preamble = `local ${Object.keys(CONSTANTS).join()} = ${Object.values(CONSTANTS).join()}\n`;
 
-export const BATCH = defineScript(preamble + lua.batch, lua);
+const operations = defineScript(lua.operations, lua).source;
+
+export const BATCH = defineScript(preamble + lua.batch, { ...lua, operations });
 export const INSPECT = defineScript(preamble + lua.inspect, lua);
 export const LIST = defineScript(lua.list);
 export const LEGACY_STATUS = defineScript(lua.legacyStatus);

@@ -22,18 +22,19 @@ end
 
 local isRoutine = stored[1] == knownState and epoch == storedEpoch and storedFence >= knownToken + 0
 
+local function readClock()
+  local time = redis.call('TIME')
+  local micros = time[1] * 1000000 + time[2]
+  return math.floor(micros / 1000), micros
+end
+
 -- Nothing is written until the end. With a `refusal`, that is the reply to each acquire.
 local function run(refusal)
   -- The new value of each field that changed, or false to delete it.
   local changes = {}
-  local replies, deferred, outbox = {}, nil, nil
+  -- A nil in a constructor makes room, which spares a lone request the table's growth.
+  local replies, deferred, outbox = { nil }, nil, nil
   local fence, now, micros = storedFence, nil, nil
-
-  local function readClock()
-    local time = call('TIME')
-    micros = time[1] * 1000000 + time[2]
-    now = math.floor(micros / 1000)
-  end
 
   local at, first = 7 + 2 * count, 1
   while first <= count do
@@ -45,10 +46,10 @@ local function run(refusal)
     elseif operation == 'release' then
       action = millis == '0' and 'release'
     elseif operation == 'acquire' or operation == 'try' or operation == 'acquireRun' then
-      if not now then readClock() end
+      if not now then now, micros = readClock() end
       action, ending = 'acquire', format(' %d %d ', now + millis, now) .. terms
     elseif operation == 'renew' then
-      if not now then readClock() end
+      if not now then now, micros = readClock() end
       action, leaseEnd = 'renew', format('%d', now + millis)
     end
 
@@ -84,17 +85,16 @@ local function run(refusal)
   end
 
   if deferred then
-    if not now then readClock() end
+    if not now then now, micros = readClock() end
     --#include record
     --#include generation
     --#include lock
     --#include queue
-    --#include sweep
     --#include operations
   end
 
-  local writes, deletions, written, deleted = {}, {}, 0, 0
-  if fence ~= storedFence then changes['~fence'] = format('%d', fence) end
+  local writes, deletions, written, deleted = { '~fence', nil, nil, nil }, { nil }, 0, 0
+  if fence ~= storedFence then writes[2], written = format('%d', fence), 2 end
   for field, value in pairs(changes) do
     if value then
       writes[written + 1], writes[written + 2], written = field, value, written + 2
@@ -105,7 +105,7 @@ local function run(refusal)
   -- Redis lets a script write when out of memory only once it has tried to delete something.
   if refusal then call('HDEL', hash, '~') end
   if written > 0 then
-    local result = redis.pcall('HSET', hash, unpack(writes))
+    local result = redis.pcall('HSET', hash, unpack(writes, 1, written))
     if type(result) == 'table' then return result end
   end
   if deleted > 0 then call('HDEL', hash, unpack(deletions)) end

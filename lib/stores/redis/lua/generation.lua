@@ -5,9 +5,9 @@
 -- `newServer` names the server in a connection's first batches only: should two clients know one
 -- server by different names, they would otherwise keep closing it.
 local session, sentAt, knownGeneration, newServer, spanEnd, grace, extraPause, channels =
-  string.match(context, '^(%S+) (%S+) (%S+) (%S+) (%d+) (%d+) (%d+) (.*)$')
+  string.match(context, '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (.*)$')
 
-local generation, server, closedAt = string.match(stored[1] or '', '^(%d+) (%S+) (%S+)$')
+local generation, server, closedAt = string.match(stored[1] or '', '^([^ ]+) ([^ ]+) (.*)$')
 
 local wasReplaced = newServer ~= NONE and newServer ~= server
 -- A proxy can switch to a replica that is behind, and show no other sign of it.
@@ -33,13 +33,6 @@ if isClosed() and closedAt + 0 > now then closedAt = format('%d', now) end
 
 -- For how many more ms nothing may be granted.
 local pause = math.max(extraPause + 0, isClosed() and closedAt + grace - now or 0)
-
--- Many holders may need longer than the grace period, so it lasts while they keep coming.
-local function prolongGrace()
-  if closedAt + grace <= now then return end
-  closedAt = format('%d', math.max(closedAt + 0, now - math.floor(grace / 2)))
-  pause = math.max(pause, closedAt + grace - now)
-end
 
 local function nextToken(above)
   fence, closedAt = math.max(fence, micros, above) + 1, 'open'

@@ -1,6 +1,9 @@
 -- The operations in full, for every request that batch.lua deferred.
 local operations = {}
 
+-- From recovery.lua, which a closed generation always has.
+local reclaim, wasEvicted
+
 local function claimOf(request, name)
   return parseClaim(format('- - %s - 0 %d ', name or request.name, now) .. request.terms)
 end
@@ -53,40 +56,9 @@ function operations.acquireRun(lock, request)
   return take(lock, request, 'run')
 end
 
-local function evict(lock, holder)
-  removeHolder(lock, holder)
-  notify(holder, 'lost')
-  if isClosed() then changes['~evicted:' .. holder.name] = holder.time end
-end
-
-local function wasEvicted(name)
-  return changes['~evicted:' .. name] or call('HGET', hash, '~evicted:' .. name)
-end
-
--- Holders that a snapshot brought back give way to a later grant that excludes them.
-local function makeWay(lock, claim, token)
-  -- Sharers all stay: one too many only keeps newcomers out for longer.
-  if lock.used == 0 or claim.access == lock.access and claim.access ~= 'w1' then return true end
-  if lock.top >= token then return false end
-  repeat
-    evict(lock, findClaim(lock, lock.first))
-    steps = steps - 1
-  until lock.used == 0 or steps <= 0
-  return true
-end
-
 -- Finds the claim as a holder. If a closed generation never knew of its grant, it is put back.
 local function findOrReclaim(lock, request)
-  local holder, token = findHolder(lock, request.name), tonumber(request.token)
-  if holder or not token or not isClosed() or wasEvicted(request.name) then return holder end
-  local waiter = findClaim(lock, request.name)
-  if waiter then dequeue(lock, waiter) end
-  holder = claimOf(request)
-  if not makeWay(lock, holder, token) then return nil end
-  addHolder(lock, holder, token, request.millis)
-  fence = math.max(fence, token)
-  prolongGrace()
-  return holder
+  return findHolder(lock, request.name) or isClosed() and reclaim(lock, request)
 end
 
 function operations.renew(lock, request)
@@ -125,75 +97,23 @@ function operations.release(lock, request)
   return isClosed() and not wasEvicted(request.name) and 1 or held
 end
 
-function operations.transfer(lock, request)
-  local name = 't' .. request.argument
-  local ticket = findHolder(lock, name)
-  if ticket then
-    setLease(lock, ticket, request.millis)
-    return 1
-  end
-  local holder = findOrReclaim(lock, request)
-  if holder then rename(lock, holder, name, request.millis) end
-  return holder and 1 or 0
-end
-
-function operations.adopt(lock, request)
-  local holder = findHolder(lock, request.name)
-  if holder then
-    setLease(lock, holder, request.millis)
-    return holder.token + 0
-  end
-  local ticket, claim = findHolder(lock, 't' .. request.argument), claimOf(request)
-  if not ticket or ticket.access ~= claim.access or ticket.weight ~= claim.weight then return 0 end
-  -- A snapshot can bring back a ticket that was used, and its adopter may yet reclaim.
-  if pause > 0 then return { 'later', pause } end
-  removeHolder(lock, ticket)
-  addHolder(lock, claim, nextToken(lock.top), request.millis)
-  return fence
-end
-
-function operations.annotate(lock, request)
-  local holder = findHolder(lock, request.name)
-  if not holder then return 0 end
-  local terms, text = string.match(holder.terms, '^[^\n]*'), request.argument
-  holder.terms, lock.changed[holder.name] = text == '' and terms or terms .. '\n' .. text, true
-  return 1
-end
-
-function operations.evict(lock, request)
-  local holder = findHolder(lock, request.name)
-  if holder then evict(lock, holder) end
-  return holder and 1 or 0
-end
-
--- Adds a holder from format 1, whoever else holds the lock.
-function operations.import(lock, request)
-  local holder = findHolder(lock, request.name)
-  if holder then removeHolder(lock, holder) end
-  holder = claimOf(request)
-  holder.since, fence = request.argument, math.max(fence, request.token + 0)
-  addHolder(lock, holder, request.token + 0, request.millis)
-  return 1
-end
-
 -- Carries on with a list that an earlier script left unfinished: opening the lock is enough.
 function operations.resume()
   return 1
 end
 
--- Raises the fence to a token, and returns by how many ms that token is ahead of the clock.
-function operations.check(_, request)
-  fence = math.max(fence, request.token + 0)
-  return math.max(0, math.ceil((request.token - micros) / 1000))
-end
-
-function operations.sweep(_, request)
-  return sweep(request.argument)
+-- Every function is made anew in each script, so these are made only when they are needed.
+local needsAll = isClosed()
+for _, entry in ipairs(deferred) do needsAll = needsAll or not operations[args[entry[2]]] end
+if needsAll then
+  --#include recovery
+  --#include tickets
+  --#include sweep
 end
 
 for _, entry in ipairs(deferred) do
   local index, group, field, subject, value = unpack(entry)
-  local name, token, argument = string.match(subject, '^(%S*) ?(%S*) ?(.*)$')
+  local name, token, argument = string.match(subject, '^([^ ]*) ?([^ ]*) ?(.*)$')
   local request =
     { name = name, token = token, argument = argument, millis = args[group + 2], terms = args[group + 4] }
   replies[index] = operations[args[group]](open(field, value), request)

@@ -7,10 +7,14 @@
 -- Stands for a link that leads nowhere.
 local NONE = '-'
 
+-- "[^ ]" matches twice as fast as "%S".
+local CLAIM = '^([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (([^ ]+) ([^ ]+) ([^ ]+) .*)$'
+local HEAD = '^%* ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) ([^ ]+) (.*)$'
+
 -- `time` is the end of a holder's lease, or a waiter's ttl. `token` is a word while it waits.
 local function parseClaim(entry)
   local previous, following, name, token, time, since, terms, access, weight, span =
-    string.match(entry, '^(%S+) (%S+) (%S+) (%S+) (%d+) (%d+) ((%S+) (%d+) (%d+) .*)$')
+    string.match(entry, CLAIM)
   return {
     previous = previous,
     following = following,
@@ -35,7 +39,7 @@ end
 
 -- A ticket has no session.
 local function sessionOf(name)
-  return string.match(name, '^(%x+):')
+  return string.match(name, '^([^:]+):')
 end
 
 -- The field of a claim or a session in a lock's list. The id tells it from an earlier list's.
@@ -46,7 +50,7 @@ end
 -- Makes a lock of the value of its field. Only one that is stored as a list has an `id`.
 local function parseLock(field, value)
   local id, access, used, top, soonest, first, last, waiter, cursor =
-    string.match(value or '', '^%* (%d+) (%S+) (%d+) (%d+) (%d+) (%S+) (%S+) (%S+) (%S+)$')
+    string.match(value or '', HEAD)
   local lock = {
     field = field,
     id = id,
@@ -97,7 +101,7 @@ local function findProof(lock, session)
   local proof = lock.proofs[session]
   if not proof then
     local value = lock.id and call('HGET', hash, memberField(lock, session))
-    local waiters, provedAt, sentAt = string.match(value or '0 0 -', '^(%d+) (%d+) (%S+)$')
+    local waiters, provedAt, sentAt = string.match(value or '0 0 -', '^([^ ]+) ([^ ]+) (.*)$')
     proof = { waiters = waiters + 0, provedAt = provedAt + 0, sentAt = sentAt }
     lock.proofs[session] = proof
   end

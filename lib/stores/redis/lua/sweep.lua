@@ -29,8 +29,8 @@ local function sweepField(field, value)
 end
 
 -- Returns the next cursor, how many fields were seen, and how many had expired.
-local function sweep(cursor)
-  local page, before = call('HSCAN', hash, cursor, 'COUNT', SWEEP_PAGE), expired
+function operations.sweep(_, request)
+  local page, before = call('HSCAN', hash, request.argument, 'COUNT', SWEEP_PAGE), expired
   local fields = page[2]
   for i = 1, #fields, 2 do sweepField(fields[i], fields[i + 1]) end
   return { page[1], #fields / 2, expired - before }

@@ -1,0 +1,36 @@
+-- Tickets and annotations. A ticket is a holder whose name is "t" and the ticket's text.
+
+function operations.transfer(lock, request)
+  local name = 't' .. request.argument
+  local ticket = findHolder(lock, name)
+  if ticket then
+    setLease(lock, ticket, request.millis)
+    return 1
+  end
+  local holder = findOrReclaim(lock, request)
+  if holder then rename(lock, holder, name, request.millis) end
+  return holder and 1 or 0
+end
+
+function operations.adopt(lock, request)
+  local holder = findHolder(lock, request.name)
+  if holder then
+    setLease(lock, holder, request.millis)
+    return holder.token + 0
+  end
+  local ticket, claim = findHolder(lock, 't' .. request.argument), claimOf(request)
+  if not ticket or ticket.access ~= claim.access or ticket.weight ~= claim.weight then return 0 end
+  -- A snapshot can bring back a ticket that was used, and its adopter may yet reclaim.
+  if pause > 0 then return { 'later', pause } end
+  removeHolder(lock, ticket)
+  addHolder(lock, claim, nextToken(lock.top), request.millis)
+  return fence
+end
+
+function operations.annotate(lock, request)
+  local holder = findHolder(lock, request.name)
+  if not holder then return 0 end
+  local terms, text = string.match(holder.terms, '^[^\n]*'), request.argument
+  holder.terms, lock.changed[holder.name] = text == '' and terms or terms .. '\n' .. text, true
+  return 1
+end
