@@ -83,7 +83,7 @@ function parse(argv: string[]): { action: Action; options: Options } {
   ).option('-y, --yes', 'do not ask first');
   command('doctor', "check the store's set-up", (locks, _, { fix }) => doctor(locks, fix)).option(
     '--fix',
-    'apply the remedies that can be applied, such as deleting keys that block locks',
+    'apply the remedies that can be applied, such as creating missing tables',
   );
 
   program.parse(argv);
