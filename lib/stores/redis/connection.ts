@@ -8,18 +8,16 @@ import { inspect, list, readClaims } from './inspector.js';
 import { fieldOf } from './layout.js';
 import { Migration } from './migration.js';
 import type { Setup } from './options.js';
-import { parseNotification } from './protocol.js';
-import type { Operation } from './protocol.js';
+import { parseNotification } from './shard/protocol.js';
+import type { Operation } from './shard/protocol.js';
 import { termsFor } from './records.js';
-import { Shard } from './shard.js';
+import { Shard } from './shard/shard.js';
 
 export class RedisConnection implements StoreConnection {
   private readonly client: RedisClient;
   private readonly shards: Shard[];
   private readonly migrations: Migration[];
   private readonly termsOf: (claim: Claim) => string;
-  /** The tokens of claims whose lingering release may be sent again. */
-  private readonly lingering = new WeakMap<Claim, number>();
   private announcing = false;
 
   constructor(
@@ -47,16 +45,16 @@ export class RedisConnection implements StoreConnection {
   }
 
   release(claim: Claim, linger: number): Promise<boolean> {
-    const shard = this.shardOf(claim.key);
-    const token = shard.tokenOf(claim.id) ?? this.lingering.get(claim);
-    shard.forget(claim.id);
-    if (!(linger > 0)) return this.send(token ? 'release' : 'withdraw', claim, 0, '');
-    if (token) this.lingering.set(claim, token);
-    return this.send(token ? 'release' : 'withdraw', claim, Math.ceil(linger), `${token ?? '-'}`);
+    const lingers = linger > 0;
+    const token = this.shardOf(claim.key).claims.end(claim, lingers);
+    const operation = token ? 'release' : 'withdraw';
+    // Only a lock that lingers has to be put back, if the hash has lost it.
+    if (lingers) return this.send(operation, claim, Math.ceil(linger), `${token ?? '-'}`);
+    return this.send(operation, claim, 0, '');
   }
 
   transfer(claim: Claim, ticket: string, ttl: number): Promise<boolean> {
-    const token = this.shardOf(claim.key).tokenOf(claim.id) ?? '-';
+    const token = this.shardOf(claim.key).claims.tokenOf(claim) ?? '-';
     return this.send('transfer', claim, Math.ceil(ttl), `${token} ${ticket}`);
   }
 
@@ -145,7 +143,8 @@ export class RedisConnection implements StoreConnection {
     const { id, grant, span, since, generation } = notification;
     // A grant from another generation may have been lost since.
     const shard = this.shards.find((candidate) => candidate.generation.id === generation);
-    if (shard?.accept(id, grant, span)) listener.granted(id, grant, since);
+    const isValid = shard?.trustsNotifications && shard.claims.accept(id, grant, span);
+    if (isValid) listener.granted(id, grant, since);
     else listener.wake(id);
   }
 

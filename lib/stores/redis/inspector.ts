@@ -4,7 +4,7 @@ import { fieldOf, keyOf } from './layout.js';
 import { parseRecord } from './records.js';
 import type { StoredClaim } from './records.js';
 import { INSPECT, LIST } from './scripts.js';
-import type { Shard } from './shard.js';
+import type { Shard } from './shard/shard.js';
 
 type ClaimsPage = [now: number, next: string, ...records: string[]];
 type FieldsPage = [now: number, cursor: string, fieldsAndValues: string[]];

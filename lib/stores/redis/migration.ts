@@ -5,7 +5,7 @@ import { keyOf } from './layout.js';
 import type { Setup } from './options.js';
 import { formatTerms } from './records.js';
 import { LEGACY_HOLDERS, LEGACY_STATUS } from './scripts.js';
-import type { Shard } from './shard.js';
+import type { Shard } from './shard/shard.js';
 
 type Status = [fence: string, channels?: string[]];
 
@@ -95,7 +95,7 @@ export class Migration {
 
     if (processes.length > 0) {
       this.mustImport = true;
-      if (this.shard.holdsLocks) await this.keepOut(processes);
+      if (this.shard.claims.holdLocks) await this.keepOut(processes);
       throw new Error(
         `Processes of release 0.1.0 are connected with this prefix (${processes.length}). They ` +
           'cannot see the locks of this release, so none is granted until they have all stopped',

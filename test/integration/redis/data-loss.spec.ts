@@ -91,7 +91,7 @@ it('names the cause when the hash is lost again and again', async () => {
   const server = await redis();
   const store = bare(server.url, 6000, { restartGrace: 60_000 });
   const ask = () => server.call('DEL', HASH).then(() => store.acquire(store.claim('k')));
-  for (const _ of range(5)) expect(await ask()).toMatchObject({ status: 'later' });
+  for (let i = 0; i < 5; i++) expect(await ask()).toMatchObject({ status: 'later' });
   await expect(ask().then(ask)).rejects.toThrow('keeps losing the locks');
 });
 

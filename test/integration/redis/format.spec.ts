@@ -90,7 +90,7 @@ describe('cost', () => {
     round: () => Promise<unknown>,
   ) {
     const totals: number[] = [];
-    for (const _ of range(8)) {
+    for (let i = 0; i < 8; i++) {
       await server.call('CONFIG', 'RESETSTAT');
       await round();
       const counts = Object.entries(await commandCounts(server));

@@ -119,9 +119,13 @@ end
 
 local function saveMember(lock, name)
   local claim, proof = lock.claims[name], lock.proofs[name]
-  changes[memberField(lock, name)] = claim and claim.previous .. ' ' .. claim.following .. ' ' .. recordOf(claim)
-    or proof and proof.waiters > 0 and format('%d %d %s', proof.waiters, proof.provedAt, proof.sentAt)
-    or false
+  local value = false
+  if claim then
+    value = claim.previous .. ' ' .. claim.following .. ' ' .. recordOf(claim)
+  elseif proof and proof.waiters > 0 then
+    value = format('%d %d %s', proof.waiters, proof.provedAt, proof.sentAt)
+  end
+  changes[memberField(lock, name)] = value
 end
 
 local function save(lock)

@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../../core/clock.js';
+import type { Clock, Timer } from '../../../core/clock.js';
 
 export interface LossWatchDuties {
   /** Whether this connection has anything to put back if the hash is lost. */

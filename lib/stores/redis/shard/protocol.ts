@@ -1,4 +1,4 @@
-import type { Answer, Claim, Grant } from '../../contract/store.js';
+import type { Answer, Claim, Grant } from '../../../contract/store.js';
 
 /** The functions of operations.lua. */
 export type Operation =

@@ -1,8 +1,8 @@
-import type { ServerIncarnation } from '../redis-client/primary.js';
-import type { Job, Route } from '../redis-client/replay-queue.js';
+import type { ServerIncarnation } from '../../redis-client/primary.js';
+import type { Job, Route } from '../../redis-client/replay-queue.js';
 import { encode } from './protocol.js';
 import type { Operation, Replies, Request } from './protocol.js';
-import { BATCH } from './scripts.js';
+import { BATCH } from '../scripts.js';
 
 export interface BatchSource {
   readonly hash: string;

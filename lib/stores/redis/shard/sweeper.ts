@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import type { Clock, Timer } from '../../core/clock.js';
+import type { Clock, Timer } from '../../../core/clock.js';
 
 /** What sweep.lua returns. */
 export type SweptPage = [cursor: string, seen: number, expired: number];

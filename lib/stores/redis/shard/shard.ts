@@ -1,18 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import type { Answer, Grant } from '../../contract/store.js';
-import { Batcher } from '../kit/batcher.js';
-import type { RedisClient } from '../redis-client/client.js';
-import type { Connection } from '../redis-client/connection.js';
-import { redacted } from '../redis-client/errors.js';
-import type { ServerIncarnation } from '../redis-client/primary.js';
-import type { ReplayQueue, Route } from '../redis-client/replay-queue.js';
-import type { Script } from '../redis-client/script.js';
-import { Batch, givesLease } from './batch.js';
+import { Batcher } from '../../kit/batcher.js';
+import type { RedisClient } from '../../redis-client/client.js';
+import type { Connection } from '../../redis-client/connection.js';
+import type { ServerIncarnation } from '../../redis-client/primary.js';
+import type { ReplayQueue, Route } from '../../redis-client/replay-queue.js';
+import type { Script } from '../../redis-client/script.js';
+import { Batch } from './batch.js';
 import type { BatchSource } from './batch.js';
+import { Claims } from './claims.js';
 import { Generation } from './generation.js';
 import { LossWatch } from './loss-watch.js';
-import type { Setup } from './options.js';
-import { parseAnswer } from './protocol.js';
+import type { Setup } from '../options.js';
 import type { Operation, Replies, Reply, Request, Trailer } from './protocol.js';
 import { Sweeper } from './sweeper.js';
 import type { SweptPage } from './sweeper.js';
@@ -38,24 +36,17 @@ const LIMITS = { inFlight: 16, overlap: 4, size: PIPELINE_SIZE };
 /** A cluster's shards already overlap with each other, and splitting makes their batches small. */
 const CLUSTER_LIMITS = { inFlight: 2, overlap: 1, size: PIPELINE_SIZE };
 
-/** In place of a token, for a claim that waits. */
-const WAITING = 0;
-
 const ignore = () => undefined;
-
-/** Fails one request of a batch. */
-const failure = (message: string) => Promise.reject(redacted(new Error(message)));
 
 /** The locks that share a hash, and so a script call: all of them, or one hash tag's on Cluster. */
 export class Shard implements BatchSource {
   readonly base: string;
   readonly hash: string;
   readonly generation = new Generation();
+  readonly claims: Claims;
   /** While above 0, this connection's scripts hand no lock over, and ask for this many ms' delay. */
   pause = 0;
 
-  /** The tokens of this connection's claims, by id. */
-  private readonly tokens = new Map<number, number>();
   private readonly queue: ReplayQueue;
   private readonly batcher: Batcher<Request, unknown>;
   private readonly lossWatch: LossWatch;
@@ -65,8 +56,6 @@ export class Shard implements BatchSource {
   /** The connection in use, and the last one whose server the hash has been told of. */
   private current?: ServerIncarnation;
   private introduced?: ServerIncarnation;
-  /** A connection that only renews sees no release, so it goes by the leases. */
-  private renewedUntil = 0;
 
   constructor(
     index: number,
@@ -83,8 +72,9 @@ export class Shard implements BatchSource {
     this.sweeper = new Sweeper(clock, (cursor) =>
       this.ask<SweptPage>('sweep', '', `- - ${cursor}`),
     );
+    this.claims = new Claims(setup, this.generation, (ttl) => this.sweeper.leftBehind(ttl));
     this.lossWatch = new LossWatch(restartGrace, clock, {
-      isNeeded: () => this.hasAnythingToRestore(),
+      isNeeded: () => this.claims.exist || this.generation.spanEnd > 0,
       check: () => this.check().catch(ignore),
       tick: () => events.inUse(),
     });
@@ -93,15 +83,6 @@ export class Shard implements BatchSource {
   /** With replicas, only a waiter's own write shows that they have its grant. */
   get trustsNotifications(): boolean {
     return this.client.primaryFor(this.hash)?.replicas.mustAcknowledge === false;
-  }
-
-  get holdsLocks(): boolean {
-    for (const token of this.tokens.values()) if (token !== WAITING) return true;
-    return false;
-  }
-
-  tokenOf(claimId: number): number | undefined {
-    return this.tokens.get(claimId) || undefined;
   }
 
   send<Outcome>(request: Request): Promise<Outcome> {
@@ -123,17 +104,6 @@ export class Shard implements BatchSource {
 
   run<Result>(script: Script, args: string[], keys = [this.hash]): Promise<Result> {
     return this.command((connection) => connection.run(script, keys, args) as Promise<Result>);
-  }
-
-  /** Takes a grant that came unasked, unless it has to be confirmed. */
-  accept(claimId: number, grant: Grant, span: number): boolean {
-    if (!this.tokens.has(claimId) || !this.trustsNotifications) return false;
-    this.noteGrant(claimId, grant, span);
-    return true;
-  }
-
-  forget(claimId: number): void {
-    this.tokens.delete(claimId);
   }
 
   close(): void {
@@ -182,60 +152,13 @@ export class Shard implements BatchSource {
     const replies = typeof returned === 'number' ? [returned] : returned;
     this.introduced = batch.incarnation;
     const outcomes = requests.map((request, i) =>
-      this.outcome(request, replies[i] as Reply, batch),
+      this.claims.outcome(request, replies[i] as Reply, batch),
     );
     for (let i = requests.length; i < replies.length; i++) this.follow(replies[i] as Trailer);
     this.lossWatch.start();
     if (requests[0]!.operation !== 'sweep')
       this.sweeper.count(requests.length, this.setup.clock.now());
     return outcomes;
-  }
-
-  private outcome(request: Request, reply: Reply, batch: Batch): unknown {
-    const { operation, claim, millis } = request;
-    if (typeof reply === 'string') return failure(reply);
-    if (!claim) return reply;
-    // Nor does a refused renewal count: this may be an old primary that never saw the grant.
-    const isVerdict = typeof reply === 'number' || reply[0] === 'granted';
-    if (!batch.isReplicated && isVerdict && givesLease(request)) {
-      return failure('The replicas of the Redis primary did not acknowledge');
-    }
-    switch (operation) {
-      case 'renew':
-        if (this.setup.renewsOnly) this.noteRenewal(millis);
-        return reply === 1 ? millis : 0;
-      case 'annotate':
-        return undefined;
-      case 'release':
-      case 'withdraw':
-      case 'transfer':
-        this.tokens.delete(claim.id);
-        if (millis > 0) this.sweeper.leftBehind(millis);
-        return reply === 1 || (batch.wasRepeated && operation !== 'transfer');
-      default:
-        return reply === 0 ? undefined : this.noteAnswer(request, parseAnswer(reply, millis));
-    }
-  }
-
-  private noteAnswer({ claim }: Request, answer: Answer): Answer | Promise<never> {
-    const { id, queue, tokenSpan } = claim!;
-    if (answer.status === 'granted') this.noteGrant(id, answer, tokenSpan);
-    // Its notification may have overtaken this answer.
-    else if (answer.status === 'taken' && queue && !this.tokens.has(id))
-      this.tokens.set(id, WAITING);
-    else if (answer.status === 'later' && this.generation.keepsBeingLost) {
-      return failure('Redis keeps losing the locks, as when it evicts keys that have no expiry');
-    }
-    return answer;
-  }
-
-  private noteGrant(claimId: number, { token = 0, run }: Grant, span: number): void {
-    this.tokens.set(claimId, token);
-    this.generation.granted(token, run ? Math.max(span, run.length + 1) : span);
-  }
-
-  private noteRenewal(ttl: number): void {
-    this.renewedUntil = Math.max(this.renewedUntil, this.setup.clock.now() + ttl);
   }
 
   private follow([kind, text]: Trailer): void {
@@ -250,14 +173,6 @@ export class Shard implements BatchSource {
       'Redis has restarted, failed over or lost data; holders reclaim their locks',
     );
     this.events.reconnected();
-  }
-
-  private hasAnythingToRestore(): boolean {
-    return (
-      this.tokens.size > 0 ||
-      this.generation.spanEnd > 0 ||
-      this.renewedUntil > this.setup.clock.now()
-    );
   }
 
   private async check(): Promise<void> {
