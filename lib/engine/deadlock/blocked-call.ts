@@ -37,7 +37,10 @@ export class BlockedCall {
         if (!frame.open || frame.hold.degraded) continue;
         frames.push(frame);
         // Siblings that wait for their turn behind it are blocked too.
-        const behind = frame.access.permits === 1 ? (frame.parent?.nestedWaiters ?? []) : [];
+        const { access, parent } = frame;
+        // In a semaphore's hold they enter one at a time, whatever their own permits.
+        const isAlone = access.permits === 1 || (parent?.access.permits ?? 1) > 1;
+        const behind = isAlone ? (parent?.nestedWaiters ?? []) : [];
         for (const { dependents } of behind) dependents.forEach((one) => owners.add(one));
       }
     }

@@ -72,6 +72,15 @@ describe('a deadlock', () => {
     expect(await outcomesAfter(1000, calls)).toEqual(['deadlock', 'ran']);
   });
 
+  it("is found through a sibling's turn on a semaphore", async () => {
+    const locks = startLocks();
+    const semaphore = ['s', { permits: 3 }];
+    const siblings = () =>
+      Promise.all([nest(locks, semaphore, ['k']), nest(locks, ['k'], semaphore)]);
+    const call = locks.withLock('s', siblings, { permits: 3 });
+    expect(await outcomesAfter(90, [call])).toEqual(['deadlock']);
+  });
+
   it('is found through a call with several keys', async () => {
     const locks = startLocks();
     const calls = [nest(locks, ['b'], ['a']), locks.withLock(['a', 'b'], () => 1)];
