@@ -58,7 +58,7 @@ export class Call implements LockCall {
   keptBy: object | undefined;
   readonly report: CallReport;
   private deadlineAt = 0;
-  private excusedFrom = Infinity;
+  private excusedPeriods: [from: number, until: number][] | undefined;
   private excusedUntil = 0;
   private waits = NO_WAITS;
   private interruption: { readonly reason: unknown } | undefined;
@@ -115,15 +115,17 @@ export class Call implements LockCall {
 
   startDeadline(now: number, wait = this.settings.wait): void {
     this.deadlineAt = now + wait;
-    this.excusedFrom = Infinity;
+    this.excusedPeriods = undefined;
     this.excusedUntil = 0;
   }
 
   /** Keeps the time up to `until` from counting as waiting. Overlapping periods count once. */
   excuse(now: number, until: number): void {
-    this.deadlineAt += Math.max(0, until - Math.max(now, this.excusedUntil));
-    this.excusedFrom = Math.min(now, this.excusedFrom);
-    this.excusedUntil = Math.max(until, this.excusedUntil);
+    const from = Math.max(now, this.excusedUntil);
+    if (until <= from) return;
+    this.deadlineAt += until - from;
+    this.excusedUntil = until;
+    (this.excusedPeriods ??= []).push([from, until]);
   }
 
   mayWait(now: number): boolean {
@@ -186,8 +188,8 @@ export class Call implements LockCall {
     const since = session.clock.now();
     const blameStore = (fault: Error) => wait.fail(this.storeFailed(key, fault));
     const check = (): void => {
-      const { excusedFrom, excusedUntil } = delegate.asker;
-      this.excuse(Math.max(since, excusedFrom), excusedUntil);
+      const { excusedPeriods = [], excusedUntil } = delegate.asker;
+      for (const [from, until] of excusedPeriods) this.excuse(Math.max(since, from), until);
       // A single try still gets the store's first answer.
       const answerDue =
         this.settings.wait > 0 ? 0 : Math.max(since, excusedUntil) + session.timeout;

@@ -107,6 +107,21 @@ describe('on fake time', () => {
       expect(Math.max(...(await endings))).toBeLessThan(4100);
     });
 
+    it('calls that share a lease, but the time between two of them does', async () => {
+      const store = faultyStore();
+      const locks = startLocks({ store, defaults: { wait: 3000, lazyRelease: 50 } });
+      await startLocks({ store }).acquire('k');
+      const isOn = () =>
+        performance.now() < 100 || (performance.now() > 2400 && performance.now() < 2900);
+      store.faults.acquire = (send) =>
+        isOn() ? Promise.resolve({ status: 'later', retryIn: 500 }) : send();
+      const endings = three(() =>
+        caught(locks.withLock('k', () => 1)).then(() => performance.now()),
+      );
+      await advance(7000);
+      expect(Math.max(...(await endings))).toBeLessThan(4600);
+    });
+
     it('calls that run side by side in a scope', async () => {
       const locks = startInGrace(0);
       const calls = locks.scope(() => three(() => locks.withLock('k', () => 1, { wait: 0 })));
