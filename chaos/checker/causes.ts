@@ -62,8 +62,9 @@ function findContention(calls: Calls, timeline: Timeline) {
     }
   }
   // A process needs no store to know that a key is in its own hands. A call with several keys
-  // holds some of them while it waits.
-  const heldFrom = ({ keys, at, entered = Infinity }: Call) => (keys.length > 1 ? at : entered);
+  // holds some of them while it waits, and one that has `ended` may have held unseen.
+  const heldFrom = ({ keys, at, outcome, entered }: Call) =>
+    keys.length > 1 ? at : (entered ?? (outcome === 'ended' ? at : Infinity));
   const heldLocally = (call: Call) =>
     call.keys
       .flatMap((key) => groups.get(key)!)

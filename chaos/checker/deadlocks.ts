@@ -38,7 +38,7 @@ function edgesOf({ keys, within = [], at }: Call, calls: Calls): Edge[] {
   return keys.flatMap((wanted) => {
     // It re-enters what was held around it when it began. A scope may take a key after that.
     const around = outer.flatMap((call) =>
-      call.keys.filter((key) => key !== wanted || !(call.entered! < at)),
+      call.keys.filter((key) => key !== wanted || !(call.entered! < at) || call.left! <= at),
     );
     return [...around, ...keys.filter((key) => key < wanted)].map((held): Edge => [held, wanted]);
   });

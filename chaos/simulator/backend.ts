@@ -35,6 +35,8 @@ export class SimulatedServer {
   constructor(
     private readonly time: VirtualTime,
     private readonly traits: ReadonlySet<BackendTrait>,
+    /** Told of a write that rests on a read from before a loss of data, and was stored all the same. */
+    private readonly onStaleWrite: (record: string) => void,
   ) {}
 
   takeSnapshot(): void {
@@ -111,6 +113,7 @@ export class SimulatedServer {
   #write(write: CasWrite): boolean {
     const { key, version, value, expiresAt, notify } = write;
     if (!this.#accepts(write)) return false;
+    if (!this.#isOfThisEpoch(write)) this.onStaleWrite(key);
     this.#rows.set(key, { version, value, expiresAt });
     for (const { session, id } of notify) {
       const target = this.#subscribers.get(session);
@@ -119,13 +122,18 @@ export class SimulatedServer {
     return true;
   }
 
-  #accepts({ key, expected, assumes }: CasWrite): boolean {
+  #isOfThisEpoch({ assumes: { server, epoch } }: CasWrite): boolean {
+    if (server !== undefined && server !== String(this.#incarnation)) return false;
+    return epoch === undefined || epoch === this.#rows.get('epoch')?.version;
+  }
+
+  #accepts(write: CasWrite): boolean {
+    const { key, expected, assumes } = write;
     const row = this.#rows.get(key);
     if (!this.traits.has('checksAssumptions')) return row?.version === expected;
-    const { now, tolerance, server, epoch } = assumes;
+    const { now, tolerance } = assumes;
     if (tolerance !== undefined && Math.abs(now - this.#now) > tolerance) return false;
-    if (server !== undefined && server !== String(this.#incarnation)) return false;
-    if (epoch !== undefined && epoch !== this.#rows.get('epoch')?.version) return false;
+    if (!this.#isOfThisEpoch(write)) return false;
     const mayReplace = tolerance !== undefined && expected === undefined;
     return row?.version === expected || (mayReplace && row!.expiresAt < Math.min(now, this.#now));
   }
