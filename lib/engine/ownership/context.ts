@@ -45,7 +45,9 @@ export function ownersOf(context: Context | undefined): Owner[] {
 
 /** Whether the calling chain holds any lock. */
 export function holdsAnything(context: Context | undefined): boolean {
-  return ownersOf(context).some(({ frames }) => [...frames].some(({ open }) => open));
+  // No copy of the frames: a scope may keep thousands, and each call in it asks.
+  for (const { frames } of ownersOf(context)) for (const { open } of frames) if (open) return true;
+  return false;
 }
 
 export function runAs<T, Argument>(

@@ -80,7 +80,11 @@ export class NestedEntry {
     const mayEnter = call.settings.reentrant || (call.keptBy && call.keptBy === scope.marker);
     while (scope.transitionOf(session, key)) {
       if (!mayEnter) return undefined;
-      await this.awaitSibling(scope.transitionOf(session, key)!);
+      const transition = scope.transitionOf(session, key)!;
+      // A stranger waits for the outer holder to end, which may be waiting for this call.
+      const isStranger = !transition.asker.settings.reentrant;
+      if (isStranger && findFrame(call, key, outerContext(at))) return undefined;
+      await this.awaitSibling(transition);
     }
 
     const kept = scope.frameOn(session, key);

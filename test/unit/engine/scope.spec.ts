@@ -138,6 +138,20 @@ describe('a scope', () => {
     expect(steps).toEqual(['a writes', 'a commits', 'b writes', 'b commits']);
   });
 
+  it('lets its calls re-enter an outer hold for which a stranger of its own waits', async () => {
+    const locks = startLocks();
+    let stranger;
+    const tokens = await locks.withLock('k', (outer) =>
+      locks.scope(async () => {
+        stranger = locks.withLock('k', tokenOf, { reentrant: false });
+        await sleep(1);
+        return [outer.token, await locks.withLock('k', tokenOf, { wait: 50 })];
+      }),
+    );
+    expect(tokens[1]).toBe(tokens[0]);
+    expect(await stranger).toBeGreaterThan(tokens[0]);
+  });
+
   it('has no part in work that outlives it', async () => {
     const locks = startLocks();
     const blocker = await locks.acquire('waited');
