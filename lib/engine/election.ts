@@ -41,6 +41,8 @@ export class Election implements Leadership {
     checkKey(key);
     const name = `elect:${options.name ?? maskKey(key)}`;
     this.plan = planBackgroundLock(engine, options, { name, wait: Infinity });
+    // The key may be too long only with its namespace, and the campaign has nobody to tell.
+    engine.createCall(this.plan, key);
     if (!engine.shutdown.addElection(this)) this.stopping.abort();
     this.ended = detach(() => this.campaign());
   }
@@ -112,7 +114,7 @@ export function planBackgroundLock(
   options: ElectionOptions,
   own: LockOptions,
 ): Plan {
-  const { ttl, store, namespace } = engine.plan('elect', options).settings;
+  const { ttl, store, namespace } = engine.withDefaults('elect', options);
   const given = options.namespace ?? (typeof namespace === 'string' && namespace);
   const fixed = typeof given === 'function' ? namespaceText(given) : given;
   const chosen = { ttl, store, namespace: fixed, ...own };

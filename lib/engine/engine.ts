@@ -62,6 +62,11 @@ export class LockEngine {
     for (const session of this.sessions.values()) session.connect();
   }
 
+  /** `options` over the module's defaults, not yet checked against any store. */
+  withDefaults(owner: OptionsOwner, options: LockOptions): LockSettings {
+    return resolveSettings(owner, options, this.settings.defaults);
+  }
+
   /** @param base What `options` are laid over, if not the module's defaults. */
   plan(owner: OptionsOwner, options: LockOptions, base?: LockSettings): Plan {
     const settings = resolveSettings(owner, options, base ?? this.settings.defaults);
@@ -88,6 +93,11 @@ export class LockEngine {
     const frames = [...this.acquirers.values()].flatMap(({ holders }) => holders.all());
     const calls = new Set(frames.map(({ call }) => call));
     return [...calls].map((call) => ({ call, acquiredAt: call.report.acquiredAt }));
+  }
+
+  /** Gives back the leases that `lazyRelease` keeps, so that the next calls ask the store. */
+  releaseKeptLeases(): void {
+    for (const { cohorts } of this.acquirers.values()) cohorts.releaseKept();
   }
 
   /** Leaves the lock in the caller's hands. */

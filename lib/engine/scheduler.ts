@@ -11,8 +11,11 @@ export interface Task {
 
 export const UNSCHEDULED = -1;
 
-/** Timers stand still while a machine is suspended, so they would be this late at most. */
-const LONGEST_SLEEP = 1000;
+/**
+ * Timers stand still while a machine is suspended, so one sleep lasts a second, or this share of a
+ * longer wait. Always waking each second would make a test's fake timers crawl through a long jump.
+ */
+const SLEEP = { least: 1000, share: 1 / 30 };
 
 export function task(onDue: Task['onDue']): Task {
   return { dueAt: 0, heapIndex: UNSCHEDULED, onDue };
@@ -62,7 +65,8 @@ export class Scheduler {
 
     const { clock } = this;
     const now = clock.now();
-    this.timerDueAt = Math.min(this.heap[0]!.dueAt, now + LONGEST_SLEEP);
+    const { dueAt } = this.heap[0]!;
+    this.timerDueAt = Math.min(dueAt, now + Math.max(SLEEP.least, (dueAt - now) * SLEEP.share));
     this.timer = detach(() => clock.setTimer(this.runDueTasks, this.timerDueAt - now));
     this.timer.keepAlive(true);
   }

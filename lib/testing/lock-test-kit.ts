@@ -61,6 +61,7 @@ export class LockTestKit {
     checkOptionNames('makeBusy', options, ['letWait']);
     const rival = { pattern: checkPattern(key), letWait: options.letWait ?? false };
     this.simulation.rivals.add(rival);
+    this.locks.engine.releaseKeptLeases();
     return () => {
       this.simulation.rivals.delete(rival);
       this.simulation.announceChange();
@@ -81,6 +82,7 @@ export class LockTestKit {
 
   /** Fails new calls with `LockStoreError`. Returns a function that brings the store back. */
   takeStoreDown(): () => void {
+    this.locks.engine.releaseKeptLeases();
     this.simulation.down = true;
     return () => {
       this.simulation.down = false;

@@ -55,6 +55,16 @@ describe.each(['real', 'fake'])('the test kit under %s timers', (timers) => {
     expect(() => kit.assertHeld('a')).toThrow(/held keys to be \[ 'a' \], but they are \[\]/);
   });
 
+  it.each([
+    ['a busy key', () => kit.makeBusy('k'), LockBusyError],
+    ['an outage', () => kit.takeStoreDown(), LockStoreError],
+  ])('shows %s to a call whose process has kept the lease', async (_, disturb, error) => {
+    const call = () => kit.locks.withLock('k', () => 1, { lazyRelease: '1m' });
+    await call();
+    disturb();
+    await expect(call()).rejects.toThrow(error);
+  });
+
   it('makes a key busy at once, whatever the wait and the kind of lock', async () => {
     const free = kit.makeBusy('order:1');
     await expect(orders.pay('1')).rejects.toMatchObject({ code: 'LOCK_BUSY', reason: 'timeout' });
@@ -123,6 +133,16 @@ describe.each([
     expect(await kit.locks.tryAcquire('order:1')).toBeNull();
     await advance(1);
     expect(await payment).toBe('paid 1');
+  });
+
+  it('wakes only a few times in a long jump, since each costs real time', async () => {
+    await kit.locks.acquire('order:1').then(async (lock) => {
+      const timers = jest.spyOn(globalThis, 'setImmediate');
+      await advance(HOUR);
+      expect(timers.mock.calls.length).toBeLessThan(10);
+      timers.mockRestore();
+      await lock.release();
+    });
   });
 
   it('hands a lock over, and keeps it for the next holder too', async () => {

@@ -41,10 +41,15 @@ export class Cohorts {
     return barging.join(call);
   }
 
-  /** Gives back the leases that are only kept, and keeps no more. */
+  /** Gives back the leases that are only kept. */
+  releaseKept(): void {
+    for (const cohort of this.byKey.values()) cohort.yieldTo();
+  }
+
+  /** Gives them back, and keeps no more. */
   close(): void {
     this.closing = true;
-    for (const cohort of this.byKey.values()) cohort.yieldTo();
+    this.releaseKept();
   }
 
   private mayShare(call: Call, key: string): boolean {

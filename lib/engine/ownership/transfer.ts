@@ -1,3 +1,4 @@
+import type { Claim } from '../../contract/store.js';
 import { checkOptionNames, duration } from '../../core/validation.js';
 import type { Call } from '../call.js';
 import { LEASE } from '../options.js';
@@ -37,11 +38,26 @@ export class Transfer {
       for (const level of levelsOf(frame)) void level.exit();
       return moved;
     });
-    try {
-      return !(await Promise.all(moves)).includes(false);
-    } catch (fault) {
-      throw this.call.storeFailed(this.call.keys[0]!, fault as Error);
-    }
+    const { session, keys } = this.call;
+    const settled = Promise.allSettled(moves).then(async (outcomes) => {
+      if (outcomes.every((one) => one.status === 'fulfilled' && one.value)) return;
+      await Promise.all(this.frames.map(({ hold }) => this.takeBack(hold.claim, digest)));
+    });
+    session.finishBeforeClose(settled);
+    const moved = await Promise.all(moves).catch((fault: Error) => {
+      // Callers of a store that is down have waited long enough.
+      throw this.call.storeFailed(keys[0]!, fault);
+    });
+    await settled;
+    return !moved.includes(false);
+  }
+
+  /** Frees a key that may have gone to the ticket, which nobody will ever get. */
+  private async takeBack(original: Claim, digest: string): Promise<void> {
+    const { session } = this.call;
+    const claim = { ...original, id: session.claimants.nextId(), queue: false, tokenSpan: 1 };
+    await session.ask((store) => store.adopt!(claim, digest), claim.key).catch(() => undefined);
+    await new Promise((resolve) => session.release(claim, 0, resolve));
   }
 }
 

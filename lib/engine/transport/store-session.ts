@@ -159,6 +159,12 @@ export class StoreSession {
     );
   }
 
+  /** Has a shutdown wait for `work` as it does for a release. */
+  finishBeforeClose(work: Promise<void>): void {
+    this.releasesInFlight++;
+    void work.finally(() => this.releasesInFlight--);
+  }
+
   async close(): Promise<void> {
     const { connection } = this;
     this.isClosed = true;

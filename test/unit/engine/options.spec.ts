@@ -44,6 +44,11 @@ describe('namespace', () => {
     await until(() => terms.length > 0);
     expect(terms).toEqual([key]);
   });
+
+  it('refuses at once an election whose key it makes too long', () => {
+    const locks = startLocks({ defaults: { namespace: 'shop' } });
+    expect(() => locks.elect('k'.repeat(1024), () => undefined)).toThrow('longer than');
+  });
 });
 
 describe('a mode for each key', () => {
@@ -92,4 +97,11 @@ it.each([
 ])('refuses what needs %s on a store without them', async (capability, key, options) => {
   const locks = startLocks({ store: faultyStore({ [capability]: false }) });
   expect((await caught(locks.withLock(key, () => 1, options))).message).toContain('cannot honour');
+});
+
+it('elects on a store that lacks what only the defaults of other locks need', async () => {
+  const stores = { other: faultyStore({ inProcess: false }) };
+  const locks = startLocks({ stores, defaults: { renew: 'thread' } });
+  const election = locks.elect('leader', () => undefined, { store: 'other' });
+  await until(() => election.isLeader);
 });

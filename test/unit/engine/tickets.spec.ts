@@ -100,4 +100,45 @@ describe('a ticket', () => {
     await sleep(1);
     expect([lock.held, (await locks.inspect('k')).holders]).toEqual([false, []]);
   });
+
+  it('leaves none of its keys taken when one of them was lost', async () => {
+    const locks = startLocks();
+    const lock = await locks.acquire(['a', 'b']);
+    await locks.forceRelease('b');
+    expect(await caught(lock.transfer(minute))).toBeInstanceOf(LockLostError);
+    expect((await locks.inspect('a')).holders).toEqual([]);
+  });
+
+  it('frees the key when only the reply to the transfer is lost', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const lock = await locks.acquire('k');
+    store.faults.transfer = (send) => send().then(() => Promise.reject(new Error('cut')));
+    expect(await caught(lock.transfer(minute))).toBeInstanceOf(LockStoreError);
+    expect((await locks.acquire('k')).held).toBe(true);
+  });
+
+  it('is still issued while the app closes', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, shutdownTimeout: '5s' });
+    const lock = await locks.acquire('k');
+    store.faults.transfer = (send) => sleep(50).then(send);
+    const [ticket] = await Promise.all([lock.transfer(minute), locks.close()]);
+    expect((await startLocks({ store }).adopt(ticket)).held).toBe(true);
+  });
+
+  it('is adopted on the terms of its own store, whatever the default store lacks', async () => {
+    const store = faultyStore({ inProcess: false });
+    const locks = startLocks({ store, stores: { other: faultyStore() } });
+    const lock = await locks.acquire('k', { store: 'other' });
+    const adopted = await locks.adopt(await lock.transfer(minute), { renew: 'thread' });
+    expect(adopted.held).toBe(true);
+  });
+
+  it('is not blamed for an option that its store lacks', async () => {
+    const locks = startLocks({ stores: { other: faultyStore({ inProcess: false }) } });
+    const ticket = await (await locks.acquire('k', { store: 'other' })).transfer(minute);
+    expect(await caught(locks.adopt(ticket, { renew: 'thread' }))).toBeInstanceOf(LockUsageError);
+    expect((await locks.adopt(ticket)).held).toBe(true);
+  });
 });
