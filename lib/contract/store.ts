@@ -242,8 +242,11 @@ export interface LockStore {
   readonly capabilities: StoreCapabilities;
   /** The engine checks and adds it; connections report their own tokens. */
   readonly tokenOffset?: number;
-  /** Needed for `renew: 'thread'`. Its connections must then honour `StoreContext.renewsOnly`. */
-  readonly recipe?: StoreRecipe;
+  /**
+   * Needed for `renew: 'thread'`. Its connections must then honour `StoreContext.renewsOnly`.
+   * It is a function, so that logging a store shows no password.
+   */
+  readonly recipe?: () => StoreRecipe;
   /** Returns at once and never throws for a store that is down: requests wait or fail instead. */
   connect(context: StoreContext): StoreConnection;
 }

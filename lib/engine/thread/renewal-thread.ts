@@ -50,7 +50,7 @@ export class RenewalThread {
   private async connect(session: StoreSession): Promise<void> {
     const { id, timeout, store } = session;
     if (!this.openings.has(id)) {
-      const recipe = attempt(() => structuredClone(store.recipe!), OPTIONS_REMEDY);
+      const recipe = attempt(() => structuredClone(store.recipe!()), OPTIONS_REMEDY);
       this.worker ??= attempt(() => detach(() => this.start()), BUNDLE_REMEDY);
       this.worker.ref();
       this.openings.set(id, new Deferred());

@@ -34,7 +34,11 @@ export function redisStore(target: RedisTarget, options: RedisStoreOptions = {})
       sessionBound: false,
     },
     tokenOffset: settings.tokenOffset,
-    recipe: { file: 'stores/redis/index.js', factory: 'redisStore', args: [target, options] },
+    recipe: () => ({
+      file: 'stores/redis/index.js',
+      factory: 'redisStore',
+      args: [target, options],
+    }),
     connect: (context) =>
       new RedisConnection(template, {
         ...context,

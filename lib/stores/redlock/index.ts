@@ -29,7 +29,11 @@ export function redlockStore(
       sessionBound: false,
     },
     tokenOffset: settings.tokenOffset,
-    recipe: { file: 'stores/redlock/index.js', factory: 'redlockStore', args: [servers, options] },
+    recipe: () => ({
+      file: 'stores/redlock/index.js',
+      factory: 'redlockStore',
+      args: [servers, options],
+    }),
     connect: (context) => new RedlockConnection(settings, context),
   };
 }

@@ -15,11 +15,11 @@ export function sqlStore(
 ): LockStore {
   const locksRows = settings.strategy === 'row-lock';
   const { kind } = dialect;
-  const recipe: StoreRecipe = {
+  const recipe = (): StoreRecipe => ({
     file: `stores/sql/${kind}/index.js`,
     factory: `${kind}Store`,
     args,
-  };
+  });
   return {
     kind,
     tokenOffset: settings.tokenOffset,

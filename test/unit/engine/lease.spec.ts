@@ -50,7 +50,9 @@ describe('a lease, on fake time', () => {
     for (let n = 0; n < 50; n++) await locks.acquire(`k:${n}`, { maxHold: 10 });
     await advance(20);
     expect(logger.error.mock.calls).toEqual(
-      Array(10).fill(['Lock "k:{id}" was lost before its work ended']),
+      Array(10).fill([
+        expect.stringMatching(/^Lock "k:\{id\}" was lost before its work ended: .*cause maxHold/),
+      ]),
     );
   });
 

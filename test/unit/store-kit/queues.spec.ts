@@ -17,7 +17,11 @@ describe.each(['plain', 'full'] as const)('a queue on a %s back end', (parts) =>
         const next = line.find(
           (place) => place.probe === probe && !probe.called.has(place.claim.id),
         );
-        if (next) void probe.connection.acquire(next.claim);
+        if (!next) continue;
+        // A claim that finds its grant by asking is not told of it again.
+        void probe.connection.acquire(next.claim).then(({ status }) => {
+          if (status === 'granted') probe.called.set(next.claim.id, 'wake');
+        });
       }
     }, 500);
     polls.push(poll);
