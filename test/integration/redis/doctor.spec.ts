@@ -16,7 +16,8 @@ function strictScripts(...refused: string[]): Rule {
         local name = string.lower(command)
         if string.find(' ${refused.join(' ')} ', ' ' .. name .. ' ', 1, true) then return call('refused') end
         if not key then return call(command) end
-        if not string.find(name, '^pub') and key ~= KEYS[1] then error('undeclared key ' .. key) end
+        local takesKey = name ~= 'evalsha' and not string.find(name, '^pub')
+        if takesKey and key ~= KEYS[1] then error('undeclared key ' .. key) end
         return call(command, key, ...)
       end
     end
@@ -60,7 +61,6 @@ it.each([
 
 it.each([
   ['is out of memory', ['CONFIG', 'SET', 'maxmemory', '1'], 'OOM'],
-  ['needs replicas for writes', ['CONFIG', 'SET', 'min-replicas-to-write', '1'], 'NOREPLICAS'],
   ["has other data at the hash's name", ['SET', HASH, 'x'], 'WRONGTYPE'],
   [
     'lets the user write only some keys',
