@@ -14,6 +14,8 @@ import type { Deadlock } from './wait-graph.js';
 const LOCAL_CHECK_DELAY = 20;
 /** The store is asked about calls that have waited this long, and this often. */
 const STORE_CHECK_DELAY = 250;
+/** A store that loses its data gets its locks back from their holders, but not their annotations. */
+const REPUBLISH_INTERVAL = 2000;
 /** How many keys a search follows beyond those that this app waits for. */
 const MOST_FOREIGN_KEYS = 256;
 
@@ -28,6 +30,7 @@ export class DeadlockDetector {
   private readonly round = task(() => void this.check());
   private state: 'idle' | 'soon' | 'later' | 'checking' = 'idle';
   private nextStoreCheck = 0;
+  private nextRepublish = 0;
 
   constructor(
     private readonly sessions: ReadonlyMap<string, StoreSession>,
@@ -130,9 +133,12 @@ export class DeadlockDetector {
         wanted.get(hold.claim)!.awaited.add(call.awaited);
       }
     }
+    const now = this.scheduler.clock.now();
+    const republishes = now >= this.nextRepublish;
+    if (republishes) this.nextRepublish = now + REPUBLISH_INTERVAL;
     const writes = [...wanted].map(async ([claim, { session, awaited }]) => {
       const text = awaited.size > 0 ? toAnnotation([...awaited]) : '';
-      if (this.published.get(claim)?.text === text) return;
+      if (!republishes && this.published.get(claim)?.text === text) return;
       if (session.closed || !session.claimants.get(claim.id))
         return void this.published.delete(claim);
       // Until the store has answered, it is not known what it shows.

@@ -81,6 +81,18 @@ describe('a deadlock', () => {
     expect(await outcomesAfter(90, [call])).toEqual(['deadlock']);
   });
 
+  it('is found after the store has lost what the holders published', async () => {
+    const store = faultyStore();
+    store.faults.annotate = async () => undefined;
+    const calls = [
+      nest(startLocks({ store }), ['a'], ['b']),
+      nest(startLocks({ store }), ['b'], ['a']),
+    ];
+    expect(await outcomesAfter(1000, calls)).toEqual(['waiting', 'waiting']);
+    store.faults = {};
+    expect(await outcomesAfter(3000, calls)).toEqual(['deadlock', 'ran']);
+  });
+
   it('is found through a call with several keys', async () => {
     const locks = startLocks();
     const calls = [nest(locks, ['b'], ['a']), locks.withLock(['a', 'b'], () => 1)];
