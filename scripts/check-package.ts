@@ -3,6 +3,7 @@ import { deepEqual, doesNotMatch, match } from 'node:assert/strict';
 import { cpSync, existsSync, symlinkSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { build as bundle } from 'esbuild';
 import { Project } from '../test/package/project.js';
 import { tempFolder } from '../test/support/cleanup.js';
 import { startRedis } from '../test/support/servers/redis.js';
@@ -90,7 +91,7 @@ function newApp(name: string, { nest, typescript, reflectMetadata }: Stack): Pro
 
 /** Compiles the fixtures for each module format and resolution, and lists the ways to run one. */
 async function compile(app: Project, stack: Stack): Promise<(fixture: string) => string[][]> {
-  const fixtures = ['app', 'entry-points', 'integrations'];
+  const fixtures = ['app', 'entry-points', 'integrations', 'thread'];
   const build = async (outDir: string, extensions: string[], options: object) => {
     const files = fixtures.flatMap((fixture) =>
       extensions.map((extension) => {
@@ -135,6 +136,29 @@ async function checkBin(app: Project): Promise<void> {
   deepEqual(JSON.parse(await app.run(bin, 'list', '--json', '--store', redis.url)), []);
 }
 
+/** The worker's file is not beside a bundle, and one in CommonJS does not even know its own URL. */
+async function checkBundledThread(app: Project): Promise<void> {
+  const require =
+    "const require = process.getBuiltinModule('module').createRequire(import.meta.url);";
+  for (const [format, extension] of [
+    ['esm', 'mjs'],
+    ['cjs', 'cjs'],
+  ] as const) {
+    const outfile = join(app.path, 'bundled', `thread.${extension}`);
+    await bundle({
+      entryPoints: [join(app.path, 'nodenext', `thread.${extension}`)],
+      outfile,
+      format,
+      bundle: true,
+      platform: 'node',
+      external: ['@nestjs/*'],
+      banner: { js: format === 'esm' ? require : '' },
+      logLevel: 'error',
+    });
+    await app.node(outfile, 'bundled');
+  }
+}
+
 async function checkTarball(tarball: string, stack: Stack): Promise<Project> {
   const app = newApp(`nest${stack.nest}`, stack);
   const step = (title: string, body: () => Promise<unknown>) =>
@@ -159,6 +183,11 @@ async function checkTarball(tarball: string, stack: Stack): Promise<Project> {
   await step('every entry point loads as ESM and CommonJS', () => runAll('entry-points'));
   await step('works with events, cron and messages', () => runAll('integrations'));
   await step('locks on ioredis 6 as ESM and CommonJS', () => runAll('app'));
+  // One stack is enough, and this is the newest that runs our CommonJS build.
+  if (stack.nest === 11) {
+    await step('renews in a thread as ESM and CommonJS', () => runAll('thread'));
+    await step('refuses that in a bundle, with the remedy', () => checkBundledThread(app));
+  }
   await step('locks on ioredis 5 as ESM and CommonJS', async () => {
     await app.install('ioredis@5');
     await runAll('app');
