@@ -89,7 +89,9 @@ export class Acquirer {
               handle.add(await this.enterNested(handle, key, startedAt));
               continue;
             }
-            hold ??= await this.take(handle, key);
+            // Reading the clock is a noticeable part of a call's cost, and this reading still holds.
+            const now = attempt === 1 && keys.length === 1 ? startedAt : undefined;
+            hold ??= await this.take(handle, key, now);
             const frame = this.holders.enter(handle, call, hold);
             handle.add(frame instanceof Frame ? frame : await frame);
           }
@@ -124,12 +126,12 @@ export class Acquirer {
   }
 
   /** Gets a hold: on a lease that this process shares, from the store, or from the fallback. */
-  private take(handle: Handle, key: string): Promise<Hold> {
+  private take(handle: Handle, key: string, now?: number): Promise<Hold> {
     const { call } = handle;
     const starting = call.settings.renew === 'thread' && this.app.thread.prepare(call, key);
     const taken = starting
       ? starting.then(() => this.takeFromStore(handle, key))
-      : this.takeFromStore(handle, key);
+      : this.takeFromStore(handle, key, now);
     if (call.settings.onStoreDown === 'throw') return taken;
     return taken.catch((error: unknown) => {
       if (!(error instanceof LockStoreError) || this.app.pending.isClosing) throw error;
@@ -137,10 +139,10 @@ export class Acquirer {
     });
   }
 
-  private takeFromStore(handle: Handle, key: string): Promise<Hold> {
+  private takeFromStore(handle: Handle, key: string, now?: number): Promise<Hold> {
     const { call } = handle;
     const options = this.watchForDeadlock(handle);
-    return this.cohorts.take(call, key, options) ?? takeHold(this.source, call, key, options);
+    return this.cohorts.take(call, key, options) ?? takeHold(this.source, call, key, options, now);
   }
 
   /** Undoes a failed attempt and pauses before the next, or throws `error` if there is to be none. */

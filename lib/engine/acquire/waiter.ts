@@ -30,9 +30,15 @@ const STALE_GRANT_TRIES = 3;
 const PLAIN: WaitOptions = {};
 
 /** Asks the store for `key`, and waits for it until the call's deadline. */
-export function takeHold(source: LeaseSource, call: Call, key: string, options = PLAIN) {
+export function takeHold(
+  source: LeaseSource,
+  call: Call,
+  key: string,
+  options = PLAIN,
+  now?: number,
+) {
   return new Promise<Hold>((resolve, reject) => {
-    new Waiter(source, call, key, resolve, reject, options).start();
+    new Waiter(source, call, key, resolve, reject, options, now).start();
   });
 }
 
@@ -41,7 +47,6 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
   dueAt = 0;
   heapIndex = UNSCHEDULED;
   readonly claim: Claim;
-  private readonly createdAt: number;
   private state: WaiterState = 'asking';
   private sentAt: number | undefined;
   /** Something has happened since the request in flight was sent. */
@@ -58,12 +63,12 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     private readonly resolve: (hold: Hold) => void,
     private readonly reject: (reason: unknown) => void,
     private readonly options: WaitOptions,
+    private readonly createdAt = source.session.clock.now(),
   ) {
     const { session } = source;
     const { settings, details } = call;
     const { mode, permits, weight = 1 } = call.accessTo(key);
     const isPlain = mode === 'write' && call.keys.length === 1 && !options.tokenSpan;
-    this.createdAt = session.clock.now();
     this.claim = {
       id: session.claimants.nextId(),
       key,

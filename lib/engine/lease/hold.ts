@@ -17,6 +17,8 @@ export interface Hold {
   readonly degraded: boolean;
   /** Whether the key is certainly held now. It reads the clock. */
   readonly held: boolean;
+  /** Whether it is held, and has the two thirds of its ttl that work must start with. */
+  readonly isFresh: boolean;
   listen(listener: HoldListener | undefined): void;
   /** Like `held`, but where that is not known yet, it waits for the answer. */
   check(): Verdict;

@@ -82,18 +82,11 @@ export class Lease implements Hold, Claimant, Task {
   }
 
   get held(): boolean {
-    if (this.standby) this.catchUpWith(this.standby);
-    if (this.state !== 'valid') return false;
-    const now = this.now();
-    if (now < this.validUntil) return true;
-    if (this.renewal && now < this.limits.maxHoldUntil) this.state = 'unknown';
-    else this.lose(this.causeOfExpiry(now));
-    return false;
+    return this.isHeldAt(this.now());
   }
 
-  /** Whether work may start on it. */
   get isFresh(): boolean {
-    return this.state === 'valid' && this.now() < this.freshUntil;
+    return this.state === 'valid' && this.now() < Math.min(this.freshUntil, this.validUntil);
   }
 
   listen(listener: HoldListener | undefined): void {
@@ -160,9 +153,12 @@ export class Lease implements Hold, Claimant, Task {
 
   release(unused = false): Promise<boolean> {
     if (this.verdict) return this.verdict;
+    const now = this.now();
+    if (this.isHeldAt(now)) return this.end(true, unused, now);
     const held = this.check();
-    if (typeof held === 'boolean') return this.end(held, unused);
-    return held.then((known) => this.verdict ?? this.end(known, unused));
+    return typeof held === 'boolean'
+      ? this.end(held, unused)
+      : held.then((known) => this.end(known, unused));
   }
 
   releaseLazily(): Verdict {
@@ -213,6 +209,15 @@ export class Lease implements Hold, Claimant, Task {
     this.lastRenewalFailed = true;
     if (this.state === 'unknown') this.state = 'valid';
     if (this.held) this.scheduleBy(this.now() + retryPause(this.ttl));
+  }
+
+  private isHeldAt(now: number): boolean {
+    if (this.standby) this.catchUpWith(this.standby);
+    if (this.state !== 'valid') return false;
+    if (now < this.validUntil) return true;
+    if (this.renewal && now < this.limits.maxHoldUntil) this.state = 'unknown';
+    else this.lose(this.causeOfExpiry(now));
+    return false;
   }
 
   /** Renews with a request that leaves after now. Resolves whether the key is still held. */
@@ -287,15 +292,20 @@ export class Lease implements Hold, Claimant, Task {
     this.listener?.onLost(cause);
   }
 
-  private end(held: boolean, unused: boolean): Promise<boolean> {
+  private end(held: boolean, unused: boolean, now?: number): Promise<boolean> {
     // A listener that heard of the loss may have released already.
     if (this.verdict) return this.verdict;
     this.stop();
     return (this.verdict = new Promise((resolve) => {
-      this.grantor.session.release(this.claim, unused ? 0 : this.limits.keepUntil, (wasHeld) => {
-        if (!wasHeld) this.reportLoss('revoked');
-        resolve(held && wasHeld);
-      });
+      this.grantor.session.release(
+        this.claim,
+        unused ? 0 : this.limits.keepUntil,
+        (wasHeld) => {
+          if (!wasHeld) this.reportLoss('revoked');
+          resolve(held && wasHeld);
+        },
+        now,
+      );
     }));
   }
 

@@ -137,6 +137,10 @@ class SharedHold implements Hold {
     return this.shared.lease.held;
   }
 
+  get isFresh(): boolean {
+    return this.shared.lease.isFresh;
+  }
+
   listen(listener: HoldListener | undefined): void {
     this.listener = listener;
   }

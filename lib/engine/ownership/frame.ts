@@ -31,6 +31,8 @@ export interface NestedWaiter extends Entrant {
   readonly suspension: Suspension<Frame>;
 }
 
+const NO_CHILDREN: readonly Frame[] = [];
+
 /** Keeps track of the frames that have no parent. */
 export interface RootRegistry {
   leave(frame: Frame): void;
@@ -46,6 +48,7 @@ export class Frame implements Entrant, HoldListener {
   /** It has exited, and no work ran under it. */
   wasUnused = false;
   private isOpen = true;
+  private hasLapsed = false;
   private childFrames: Frame[] | undefined;
   private childrenSoFar = 0;
   private waiters: Set<NestedWaiter> | undefined;
@@ -76,7 +79,7 @@ export class Frame implements Entrant, HoldListener {
   }
 
   get children(): readonly Frame[] {
-    return this.childFrames ?? [];
+    return this.childFrames ?? NO_CHILDREN;
   }
 
   get nestedWaiters(): Iterable<NestedWaiter> {
@@ -110,6 +113,7 @@ export class Frame implements Entrant, HoldListener {
     this.wasUnused = unused;
     if (!this.childFrames?.length) return this.leave(unused);
     this.announceHandle();
+    if (this.hasLapsed) this.onLapsed();
     const { hold } = this;
     return this.parent || !hold.held ? hold.check() : hold.confirm();
   }
@@ -122,7 +126,8 @@ export class Frame implements Entrant, HoldListener {
 
   /** A handle may never be released, and must not count as a holder for ever. */
   onLapsed(): void {
-    if (this.call.manual && !(this.above instanceof Frame)) this.above.leave(this);
+    this.hasLapsed = true;
+    if (!(this.above instanceof Frame) && hasNoWork(this)) this.above.leave(this);
   }
 
   private leave(unused: boolean): Verdict {
@@ -186,6 +191,10 @@ export class Frame implements Entrant, HoldListener {
     for (const waiter of parent.nestedWaiters) enforceWait(waiter);
     parent.announceHandle();
   }
+}
+
+function hasNoWork(frame: Frame): boolean {
+  return frame.open ? frame.call.manual : frame.children.every(hasNoWork);
 }
 
 function isKeptByHandle(frame: Frame): boolean {

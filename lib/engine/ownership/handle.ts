@@ -17,6 +17,7 @@ import type { LockHandle, TransferOptions } from './lock-handle.js';
 import { Transfer } from './transfer.js';
 
 const NO_FRAMES: Frame[] = [];
+const MOST_RENEWALS = 3;
 
 /** A call's frames, as the user sees them. */
 export class Handle implements LockHandle, Owner {
@@ -131,8 +132,8 @@ export class Handle implements LockHandle, Owner {
   }
 
   /** Begins `work` as the holder, unless the lock is already gone. */
-  start<T>(work: (lock: LockHandle) => T): Promise<Awaited<T>> {
-    if (!this.held) return this.startIfStillHeld(work);
+  start<T>(work: (lock: LockHandle) => T, renewals = 0): Promise<Awaited<T>> {
+    if (!this.frames.every(isReady)) return this.startAfterRenewal(work, renewals);
     const { call } = this;
     const { wrapper } = call.session.events;
     if (!wrapper || call.report.acquiredAt === undefined) return runAs(this, work, this);
@@ -177,9 +178,18 @@ export class Handle implements LockHandle, Owner {
     return this.call.lost(this.recordLoss(), when, result);
   }
 
-  private async startIfStillHeld<T>(work: (lock: LockHandle) => T): Promise<Awaited<T>> {
-    if ((await this.check()) && this.open) return await this.start(work);
-    throw this.lossError('before its work began');
+  /** The work of a call that was granted in the same tick may have used up this one's lease. */
+  private async startAfterRenewal<T>(
+    work: (lock: LockHandle) => T,
+    renewals: number,
+  ): Promise<Awaited<T>> {
+    if (!(await this.check()) || !this.open) throw this.lossError('before its work began');
+    if (renewals === MOST_RENEWALS)
+      throw this.call.unavailable(this.key, 'its store did not renew it in time');
+    await Promise.all(
+      this.frames.filter((frame) => !isReady(frame)).map(({ hold }) => hold.confirm()),
+    );
+    return await this.start(work, renewals + 1);
   }
 
   private close(): void {
@@ -227,6 +237,11 @@ function isHeld({ hold }: Frame): boolean {
   return hold.held;
 }
 
+/** A nested call or a handle's `run` goes on with work that has begun already. */
+function isReady({ call, root, hold }: Frame): boolean {
+  return root.call === call && !call.manual ? hold.isFresh : hold.held;
+}
+
 function isDegraded({ hold }: Frame): boolean {
   return hold.degraded;
 }
@@ -237,8 +252,9 @@ function exitAll(frames: Frame[], unused: boolean): Verdict {
 }
 
 function warnOfUnawaited({ children }: Frame): void {
-  for (const { call, open } of children) {
-    if (call.manual || !open) continue;
+  for (const { call, open, owner } of children) {
+    // A stream that has been unsubscribed from ends a moment later.
+    if (call.manual || !open || (owner instanceof Handle && owner.signal.aborted)) continue;
     const problem =
       'was entered by a nested call that its holder did not await, so the two ran side by side. Await it, or start it with detach() or reentrant: false';
     call.session.events.warnOnce(call.describe(problem));

@@ -146,7 +146,7 @@ export class StoreSession {
   }
 
   /** Ends a claim, whether it holds or waits. A held key stays taken until `keepUntil`. */
-  release(claim: Claim, keepUntil = 0, listener?: ReleaseListener): void {
+  release(claim: Claim, keepUntil = 0, listener?: ReleaseListener, now?: number): void {
     this.claimants.delete(claim.id);
     if (this.isClosed) return listener?.(true);
     this.releasesInFlight++;
@@ -156,6 +156,7 @@ export class StoreSession {
         if (held && !fault) this.onFreed?.(claim.key);
         listener?.(held, fault);
       }),
+      now,
     );
   }
 

@@ -241,6 +241,14 @@ describe('a lease, on real time', () => {
     expect(await locks.withLock('k', work, { ttl: 1200 })).toBe(true);
   });
 
+  it('renews before work starts if other work has used up the lease since its grant', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store, defaults: { ttl: 1500 } });
+    const first = locks.withLock('a', () => blockEventLoop(600));
+    const second = locks.withLock('b', () => store.requests.includes('renew'));
+    expect(await Promise.all([first, second])).toEqual([undefined, true]);
+  });
+
   it('does not blame the store for a stall of its own', async () => {
     const store = faultyStore();
     store.faults.acquire = (send) =>

@@ -46,6 +46,13 @@ describe('closing', () => {
     expect(await caught(handle.release())).toBeInstanceOf(LockLostError);
   });
 
+  it('does not wait for one that was taken inside a holder either', async () => {
+    const locks = startLocks({ shutdownTimeout: Infinity });
+    const handle = await locks.withLock('k', () => locks.acquire('k'), { ttl: 300, renew: false });
+    await locks.close();
+    expect(await caught(handle.release())).toBeInstanceOf(LockLostError);
+  });
+
   it('leaves no timer behind, also for a lost handle that nobody has released', async () => {
     jest.useFakeTimers();
     try {

@@ -1,5 +1,5 @@
 import { DistributedLock, bindLocks, currentLock } from 'nestjs-distributed-lock';
-import { Subject, lastValueFrom, of, throwError, toArray } from 'rxjs';
+import { Subject, firstValueFrom, lastValueFrom, of, throwError, toArray } from 'rxjs';
 import { until } from '../../support/until.js';
 import { caught, sleep, startLocks } from '../fixtures.js';
 
@@ -99,4 +99,12 @@ describe('an Observable method', () => {
   it('must be declared', async () => {
     expect((await caught(feed.undeclared())).message).toContain('observable: true');
   });
+});
+
+it('logs nothing when a holder awaits only the first value of a nested stream', async () => {
+  const logger = { log: jest.fn(), warn: jest.fn(), error: jest.fn() };
+  const locks = startLocks({ logger, shutdownTimeout: '5s' });
+  const feed = bindLocks(new Feed(), locks);
+  expect(await locks.withLock('feed', () => firstValueFrom(feed.stream(of(1, 2))))).toBe(1);
+  expect(logger.warn).not.toHaveBeenCalled();
 });

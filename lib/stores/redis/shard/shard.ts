@@ -24,14 +24,14 @@ export interface ShardEvents {
   inUse(): void;
 }
 
-/** Keeps a script to about 3 ms when every request in it hands a lock over. */
-const SCRIPT_SIZE = 64;
+/** Keeps a script to a few ms even when every request in it hands a lock over. */
+const SCRIPT_SIZE = 128;
 
 /** A backlog goes as a pipeline of scripts, or a slow network would limit the throughput. */
-const PIPELINE_SIZE = 8 * SCRIPT_SIZE;
+const PIPELINE_SIZE = 4 * SCRIPT_SIZE;
 
 /** More may fly than overlap, or the tail of a burst would wait a round trip before it left. */
-const LIMITS = { inFlight: 16, overlap: 4, size: PIPELINE_SIZE };
+const LIMITS = { inFlight: 16, overlap: 2, size: PIPELINE_SIZE };
 
 /** A cluster's shards already overlap with each other, and splitting makes their batches small. */
 const CLUSTER_LIMITS = { inFlight: 2, overlap: 1, size: PIPELINE_SIZE };
