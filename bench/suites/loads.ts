@@ -2,7 +2,7 @@ import type { Load } from '../protocol.js';
 import { byStore } from '../report/tables.js';
 import { STORE_NAMES, STORES } from '../run/stores.js';
 import { peersOf } from './peers.js';
-import { callersOf, NO_SLOWER, type Comparison, type Suite, type Target } from './suite.js';
+import { callersOf, NO_SLOWER, type Comparison, type Suite } from './suite.js';
 
 const LOADS: Record<string, Load> = {
   1: { keys: 'fresh', callers: 1 },
@@ -16,11 +16,6 @@ const LOADS: Record<string, Load> = {
 function nameOf({ keys, callers, keyBytes }: Load): string {
   if (keyBytes) return '1,000-byte keys';
   return keys === 'zipf' ? 'Zipf keys' : callersOf(callers);
-}
-
-function targetsOf(peers: string[] | undefined, { callers }: Load): Target[] {
-  if (callers >= 16) return peers?.length ? [NO_SLOWER] : [];
-  return peers?.includes('verrou-sql') ? [{ ...NO_SLOWER, atLeast: 0.9 }] : [];
 }
 
 /** The `headline` and `inputs` suites have these loads on one Redis. */
@@ -38,7 +33,7 @@ const rows = stores.flatMap((store) =>
       store,
       load,
       peers,
-      targets: targetsOf(peers, load),
+      targets: peers?.length && load.callers >= 16 ? [NO_SLOWER] : [],
       rounds: 3,
     };
   }),

@@ -34,6 +34,16 @@ const versusVerrou = (store: StoreName): Row[] => [
     targets: [{ ...NO_SLOWER, atLeast: 2 }],
   })),
   {
+    id: `${store}-1`,
+    title: `${STORES[store].label}, 1 caller`,
+    store,
+    load: { keys: 'fresh', callers: 1 },
+    rounds: 3,
+    duration: 800,
+    peers: ['verrou-sql'],
+    targets: [{ ...NO_SLOWER, atLeast: 0.9 }],
+  },
+  {
     id: `${store}-hot`,
     title: `${STORES[store].label}, ${HOT_KEY_TITLE}`,
     store,
