@@ -23,7 +23,10 @@ export interface LockDefaults {
   maxHold?: Duration;
   /** `true` insists on FIFO order; `false` allows bounded barging, for throughput. */
   fair?: boolean;
-  /** The key stays taken this long from the grant, however soon the work ends. `wait` becomes 0. */
+  /**
+   * The key stays taken this long from the grant, however soon the work ends.
+   * Set on a lock, it makes `wait` default to 0.
+   */
   holdAtLeast?: Duration;
   /** Tries again after a busy lock or a store fault. */
   retry?: RetryOptions;

@@ -69,6 +69,19 @@ describe.each(['plain', 'full'] as const)('a queue on a %s back end', (parts) =>
     await until(() => [...kit.server.records.values()].every((r) => r.expiresAt < kit.server.now));
   });
 
+  it('keeps the order of arrival when one process reads slowly', async () => {
+    const connect = kit.server[parts].bind(kit.server);
+    let connections = 0;
+    kit.server[parts] = (context?: any) => {
+      const backend = connect(context);
+      const read = (keys) => sleep(5).then(() => backend.read(keys));
+      return ++connections === 2 ? { ...backend, read } : backend;
+    };
+    const { holder, line } = await queueUp(60);
+    await holder.release();
+    await serve(line);
+  });
+
   it('costs as many bytes for a grant with 2,000 waiters as with 200', async () => {
     const bytesPerGrant = async (count: number) => {
       const before = kit.server.counts.bytes;

@@ -67,6 +67,7 @@ export class CasConnection implements StoreConnection {
     this.queues.get(key)?.noteRequest();
     let joined = false;
     const answer = await this.updater.submit<Answer | undefined>(key, {
+      mayQueue: claim.queue && !this.waiting.has(id),
       apply: (state) => {
         const queue = this.queues.get(key);
         queue?.noteRequest();

@@ -9,6 +9,8 @@ import type { StoredState } from './stored-state.js';
 
 /** A step in a key's state. It runs again after a lost race. */
 export interface Operation<Result> {
+  /** Whether it may give a new waiter its time of arrival. */
+  readonly mayQueue?: boolean;
   /** @param earlier The result of an earlier run that may have been stored. */
   apply(state: StoredState, earlier: Result | undefined): Result;
   /** Runs once the result is stored, before anyone hears of the new state. */
@@ -31,6 +33,13 @@ interface Request {
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
   earlier?: unknown;
+}
+
+interface CachedRecord {
+  readonly record: CasRecord;
+  readonly until: number;
+  readonly epoch?: string;
+  readonly hasWaiters: boolean;
 }
 
 /** The outcome of one round of operations on one reading. */
@@ -61,7 +70,7 @@ export class Updater {
   /** Keys with a write that failed here, but that the back end may yet apply. */
   private readonly inDoubt = new Set<string>();
   /** The last record seen of keys in use, and until when it is worth betting on. */
-  private readonly cache = new Map<string, { record: CasRecord; until: number; epoch?: string }>();
+  private readonly cache = new Map<string, CachedRecord>();
 
   constructor(
     private readonly records: Records,
@@ -103,7 +112,7 @@ export class Updater {
   private async commit(key: string, round: Request[], queue: Request[]): Promise<Attempt> {
     const { clock, timeout } = this.context;
     const deadline = clock.now() + timeout;
-    let guess = this.guess(key);
+    let guess = this.guess(key, round);
     let reading = guess ?? (await this.recovery.read(LOCK_RECORDS + key));
     let reservation: string | undefined;
 
@@ -190,7 +199,7 @@ export class Updater {
   }
 
   /** What a read would most likely give: the record as last seen, or none. */
-  private guess(key: string): Reading | undefined {
+  private guess(key: string, round: Request[]): Reading | undefined {
     const { latest } = this.recovery;
     const sentAt = this.context.clock.now();
     const now = this.records.estimate(sentAt);
@@ -198,6 +207,8 @@ export class Updater {
     if (now - TOLERANCE < latest.graceUntil || this.inDoubt.has(key)) return undefined;
     const cached = this.cache.get(key);
     if (cached && (now >= cached.until || cached.epoch !== latest.epoch)) return undefined;
+    // An estimate runs ahead of the clock, so another process's later arrival could come first.
+    if (cached?.hasWaiters && round.every(({ operation }) => operation.mayQueue)) return undefined;
     return { ...latest, record: cached?.record, now, sentAt };
   }
 
@@ -212,7 +223,12 @@ export class Updater {
       until = Math.min(until, state.now + FRESH * MICROS);
     }
     if (this.cache.size >= MOST_CACHED) this.cache.clear();
-    this.cache.set(key, { record, until, epoch: reading.epoch });
+    this.cache.set(key, {
+      record,
+      until,
+      epoch: reading.epoch,
+      hasWaiters: state.waiters.size > 0,
+    });
   }
 
   private readonly isOurs = ({ owner }: Entry): boolean => owner.session === this.context.session;
