@@ -42,7 +42,9 @@ export class Stage {
 
   /** The contender's processes, which are kept from row to row with their compiled code. */
   async team(contender: ContenderName, size: number): Promise<ContenderProcess[]> {
-    const { endpoint } = this.#store;
+    // This release grants nothing while 0.1.0 is connected with the same prefix.
+    const query = contender === 'released' ? '?prefix=last:' : '';
+    const endpoint = { ...this.#store.endpoint, url: this.#store.endpoint.url + query };
     const team =
       this.#teams.get(contender) ??
       (await times(size, () =>
