@@ -49,8 +49,11 @@ const compared = [
 ];
 if (compared.every(({ id }) => onNode20.has(id)))
   fill('node-20', besideBestPeer(compared, onNode20));
-// The comparison with the last release is for maintainers, in the command's output.
-for (const [name, suite] of Object.entries(SUITES).filter(([name]) => name !== 'regression')) {
+// These are for maintainers, in the command's output.
+const UNPUBLISHED = ['matrix', 'regression'];
+for (const [name, suite] of Object.entries(SUITES).filter(
+  ([name]) => !UNPUBLISHED.includes(name),
+)) {
   const measured = suite.rows.filter((row) => results.has(row.id)).length;
   // A part of a suite would replace the whole of it on the page.
   const isWritten = measured >= (incomplete ? 1 : suite.rows.length);
