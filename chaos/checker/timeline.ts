@@ -59,7 +59,9 @@ export class Timeline {
   mayHaveExpired(call: Call, time: number): boolean {
     const { pid, ttl, extendedTtl = ttl, holdLimit = Infinity, entered } = call;
     const { latency } = this.limits;
-    if (entered !== undefined && time - entered >= holdLimit - latency) return true;
+    if (entered !== undefined && time - this.#grantedAt(call, entered) >= holdLimit - latency) {
+      return true;
+    }
     const tolerance =
       Math.min(this.limits.tolerance(Math.min(ttl, extendedTtl)), holdLimit) - latency;
     // A silence that ended before the work began is no excuse: work must start on a full lease.
@@ -133,6 +135,12 @@ export class Timeline {
     // A grace period starts only when someone notices the loss.
     const losses = faults.filter(({ effects, at }) => effects.includes('data-loss') && at < end);
     return timeOutside(delays, start, end) - losses.length * this.limits.grace;
+  }
+
+  /** `maxHold` and a fixed lease count from the grant, and a stall can come between it and the work. */
+  #grantedAt({ pid, at }: Call, entered: number): number {
+    const [stall] = within(this.#of(pid).stalls, entered - this.limits.latency, entered);
+    return Math.max(at, Math.min(entered, stall?.from ?? entered));
   }
 
   #runningTime(pid: number, start: number, end: number): number {
