@@ -2,7 +2,7 @@ import { Cluster } from 'ioredis';
 import { LockUsageError } from 'nestjs-distributed-lock';
 import { redisStore } from 'nestjs-distributed-lock/redis';
 import { redacted } from '../../lib/stores/redis-client/errors.js';
-import { readUrl } from '../../lib/stores/redis-client/url.js';
+import { readUrl } from '../../lib/stores/redis-client/config/url.js';
 
 it.each([
   ['redis://:a+b=c&d@host', { password: 'a+b=c&d' }],

@@ -1,9 +1,9 @@
 import { ReplayQueue } from './replay-queue.js';
 import type { Primary, ServerIncarnation } from './primary.js';
-import type { ClientSetup } from './setup.js';
-import { isCluster } from './target.js';
-import type { Template } from './target.js';
-import { Ticker } from './ticker.js';
+import type { ClientSetup } from './config/setup.js';
+import { isCluster } from './config/target.js';
+import type { Template } from './config/target.js';
+import { Ticker } from './connection/ticker.js';
 import { ClusterTopology } from './topology/cluster-topology.js';
 import { SingleTopology } from './topology/single-topology.js';
 import type { SubscriberEvents } from './topology/subscriber.js';

@@ -1,16 +1,16 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import type { Finding } from '../../contract/store.js';
-import { addressOf, closedEarly, withClient } from './dial.js';
+import { addressOf, closedEarly, withClient } from './connection/dial.js';
 import { ifAvailable, redacted } from './errors.js';
-import { deniedCommands, describeDenial } from './handshake.js';
+import { deniedCommands, describeDenial } from './connection/handshake.js';
 import { LIMITATIONS } from './limitations.js';
 import { isSilent, isSyncing } from './replication/census.js';
 import { COUNTING_WAIT } from './replication/replicas.js';
-import { listReplicas, readInfo } from './server-info.js';
-import type { Info } from './server-info.js';
-import type { ClientSetup, ServerSetup } from './setup.js';
-import { isCluster } from './target.js';
-import type { Template } from './target.js';
+import { listReplicas, readInfo } from './commands/server-info.js';
+import type { Info } from './commands/server-info.js';
+import type { ClientSetup, ServerSetup } from './config/setup.js';
+import { isCluster } from './config/target.js';
+import type { Template } from './config/target.js';
 import { discoverCluster } from './topology/discovery.js';
 
 /** One server, for as long as `doctor` examines it. */

@@ -1,13 +1,13 @@
 import type { RedisOptions } from 'ioredis';
-import { Connection } from './connection.js';
+import { Connection } from './connection/connection.js';
 import { SetupError } from './errors.js';
-import { handshake } from './handshake.js';
-import type { ServerRun } from './handshake.js';
+import { handshake } from './connection/handshake.js';
+import type { ServerRun } from './connection/handshake.js';
 import { LIMITATIONS } from './limitations.js';
 import type { PrimaryVerifier } from './replication/primary-verifier.js';
 import { Replicas } from './replication/replicas.js';
-import type { ClientSetup } from './setup.js';
-import type { Ticker } from './ticker.js';
+import type { ClientSetup } from './config/setup.js';
+import type { Ticker } from './connection/ticker.js';
 
 /** One run of a server, as one socket found it. */
 export interface ServerIncarnation {

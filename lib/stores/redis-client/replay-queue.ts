@@ -2,7 +2,7 @@ import { systemClock } from '../../core/clock.js';
 import { isDemoted, isLasting, isReply, isScriptMissing } from './errors.js';
 import { redacted, SetupError, wasTurnedAway } from './errors.js';
 import type { Primary, ServerIncarnation } from './primary.js';
-import type { Ticker } from './ticker.js';
+import type { Ticker } from './connection/ticker.js';
 import type { Topology } from './topology/topology.js';
 
 /** Where commands go for as long as nothing fails. */

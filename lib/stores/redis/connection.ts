@@ -1,7 +1,7 @@
 import type { Answer, Claim, Finding, Grant, HeldLock } from '../../contract/store.js';
 import type { LockState, StoreConnection } from '../../contract/store.js';
 import { RedisClient } from '../redis-client/client.js';
-import type { Template } from '../redis-client/target.js';
+import type { Template } from '../redis-client/config/target.js';
 import { afterDelays } from './delays.js';
 import { diagnose } from './diagnose.js';
 import { inspect, list, readClaims } from './inspector.js';

@@ -3,11 +3,11 @@ import { RedisConnection } from './connection.js';
 import { Layout } from './layout.js';
 import { readSettings, URL_SYNTAX } from './options.js';
 import type { RedisStoreOptions } from './options.js';
-import { isCluster, readTarget } from '../redis-client/target.js';
-import type { RedisTarget } from '../redis-client/target.js';
+import { isCluster, readTarget } from '../redis-client/config/target.js';
+import type { RedisTarget } from '../redis-client/config/target.js';
 import { SCRIPT_COMMANDS } from './scripts.js';
 
-export type { RedisCredentials } from '../redis-client/setup.js';
+export type { RedisCredentials } from '../redis-client/config/setup.js';
 export type { RedisStoreOptions, RedisTarget };
 
 /**

@@ -1,5 +1,5 @@
 import type { HeldLock, LockState } from '../../contract/store.js';
-import { escapeGlob } from '../redis-client/scan.js';
+import { escapeGlob } from '../redis-client/commands/scan.js';
 import { fieldOf, keyOf } from './layout.js';
 import { parseRecord } from './records.js';
 import type { StoredClaim } from './records.js';

@@ -1,6 +1,6 @@
 import type { Answer } from '../../contract/store.js';
 import { withDeadline } from '../../core/deadline.js';
-import { escapeGlob, scan, scanStep } from '../redis-client/scan.js';
+import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
 import { keyOf } from './layout.js';
 import type { Setup } from './options.js';
 import { formatTerms } from './records.js';

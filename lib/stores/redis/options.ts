@@ -1,9 +1,9 @@
 import { duration, wholeNumber } from '../../core/validation.js';
 import type { Duration } from '../../core/validation.js';
 import { COMMON_OPTIONS, mergeOptions } from '../kit/options.js';
-import { readClientOptions } from '../redis-client/setup.js';
-import type { ClientOptions, ClientSetup } from '../redis-client/setup.js';
-import type { StoreSyntax } from '../redis-client/url.js';
+import { readClientOptions } from '../redis-client/config/setup.js';
+import type { ClientOptions, ClientSetup } from '../redis-client/config/setup.js';
+import type { StoreSyntax } from '../redis-client/config/url.js';
 import type { Layout } from './layout.js';
 
 export interface RedisStoreOptions extends ClientOptions {

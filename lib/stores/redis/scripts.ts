@@ -1,5 +1,5 @@
 import { LONGEST_RUN, POLL_INTERVAL, WAITER_TTL } from '../../contract/store.js';
-import { defineScript } from '../redis-client/script.js';
+import { defineScript } from '../redis-client/commands/script.js';
 import { lua } from './lua.generated.js';
 
 /** How long the server remembers that a socket was abandoned. */

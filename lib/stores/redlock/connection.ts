@@ -8,7 +8,7 @@ import type {
   StoreContext,
 } from '../../contract/store.js';
 import { systemClock } from '../../core/clock.js';
-import { Ticker } from '../redis-client/ticker.js';
+import { Ticker } from '../redis-client/connection/ticker.js';
 import { LockAttempt, newCopy } from './attempt.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';

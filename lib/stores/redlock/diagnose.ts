@@ -1,8 +1,8 @@
 import type { Finding } from '../../contract/store.js';
 import { examineServer, labelled, ok, problem, serverFindings } from '../redis-client/diagnose.js';
 import { ifAvailable } from '../redis-client/errors.js';
-import { escapeGlob, scan, scanStep } from '../redis-client/scan.js';
-import type { RawClient } from '../redis-client/target.js';
+import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
+import type { RawClient } from '../redis-client/config/target.js';
 import { evictionFinding } from './eviction.js';
 import type { Quorum } from './quorum.js';
 import type { ServerConnection } from './server.js';

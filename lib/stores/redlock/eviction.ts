@@ -1,6 +1,6 @@
 import type { Finding } from '../../contract/store.js';
 import { ok, problem } from '../redis-client/diagnose.js';
-import type { Info } from '../redis-client/server-info.js';
+import type { Info } from '../redis-client/commands/server-info.js';
 
 /**
  * Locks are keys with an expiry, as the `redlock` package needs them, and every policy but one

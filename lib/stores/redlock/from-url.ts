@@ -1,5 +1,5 @@
 import type { LockStore } from '../../contract/store.js';
-import { readServersUrl } from '../redis-client/url.js';
+import { readServersUrl } from '../redis-client/config/url.js';
 import { redlockStore } from './index.js';
 import { URL_SYNTAX } from './options.js';
 

@@ -1,10 +1,10 @@
 import type { LockStore } from '../../contract/store.js';
-import type { ServerTarget } from '../redis-client/target.js';
+import type { ServerTarget } from '../redis-client/config/target.js';
 import { RedlockConnection } from './connection.js';
 import { readSettings } from './options.js';
 import type { RedlockStoreOptions } from './options.js';
 
-export type { RedisCredentials } from '../redis-client/setup.js';
+export type { RedisCredentials } from '../redis-client/config/setup.js';
 export type { RedlockStoreOptions };
 
 /**

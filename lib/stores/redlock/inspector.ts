@@ -1,5 +1,5 @@
 import type { HeldLock, LockHolder, LockState } from '../../contract/store.js';
-import { escapeGlob, scan, scanStep } from '../redis-client/scan.js';
+import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
 import type { Quorum } from './quorum.js';
 import { idOf } from './voter.js';
 import type { StoredLock, Voter } from './voter.js';

@@ -1,11 +1,11 @@
 import { LockUsageError } from '../../core/errors.js';
 import { COMMON_OPTIONS, mergeOptions } from '../kit/options.js';
-import { addressOf } from '../redis-client/dial.js';
-import { readClientOptions } from '../redis-client/setup.js';
-import type { ClientOptions } from '../redis-client/setup.js';
-import { isCluster, readTarget } from '../redis-client/target.js';
-import type { RawClient, ServerTarget } from '../redis-client/target.js';
-import type { StoreSyntax } from '../redis-client/url.js';
+import { addressOf } from '../redis-client/connection/dial.js';
+import { readClientOptions } from '../redis-client/config/setup.js';
+import type { ClientOptions } from '../redis-client/config/setup.js';
+import { isCluster, readTarget } from '../redis-client/config/target.js';
+import type { RawClient, ServerTarget } from '../redis-client/config/target.js';
+import type { StoreSyntax } from '../redis-client/config/url.js';
 
 export type RedlockStoreOptions = ClientOptions;
 

@@ -1,5 +1,5 @@
 import { systemClock } from '../../../core/clock.js';
-import type { ReplicaInfo } from '../server-info.js';
+import type { ReplicaInfo } from '../commands/server-info.js';
 
 /** Counts of a primary's replicas. */
 export interface Census {

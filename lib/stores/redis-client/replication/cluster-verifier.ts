@@ -1,6 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { ifAvailable } from '../errors.js';
-import type { ClientSetup } from '../setup.js';
+import type { ClientSetup } from '../config/setup.js';
 import { NodePool } from './node-pool.js';
 import { FullCoverage } from './primary-verifier.js';
 import type { PrimaryReport, PrimaryVerifier } from './primary-verifier.js';

@@ -1,8 +1,8 @@
 import type { Redis } from 'ioredis';
 import { lua } from '../lua.generated.js';
-import { readInfo } from '../server-info.js';
-import type { Info } from '../server-info.js';
-import type { ClientSetup } from '../setup.js';
+import { readInfo } from '../commands/server-info.js';
+import type { Info } from '../commands/server-info.js';
+import type { ClientSetup } from '../config/setup.js';
 import type { PrimaryReport, PrimaryVerifier } from './primary-verifier.js';
 
 /** With neither Sentinel nor Cluster to ask, the loss of a replica is accepted after a delay. */

@@ -1,7 +1,13 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { withDeadline } from '../../../core/deadline.js';
-import { addressOf, createClient, fetchCredentials, idleTimeoutFor, onError } from '../dial.js';
-import type { ServerSetup } from '../setup.js';
+import {
+  addressOf,
+  createClient,
+  fetchCredentials,
+  idleTimeoutFor,
+  onError,
+} from '../connection/dial.js';
+import type { ServerSetup } from '../config/setup.js';
 
 /** Connections to the nodes that a verifier asks. They open on demand. */
 export class NodePool {

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { Info } from '../server-info.js';
+import type { Info } from '../commands/server-info.js';
 import type { Census } from './census.js';
 
 /** What a primary says of itself. */

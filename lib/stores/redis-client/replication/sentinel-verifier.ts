@@ -1,7 +1,7 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { withDeadline } from '../../../core/deadline.js';
 import { Deferred } from '../../../core/deferred.js';
-import type { ClientSetup } from '../setup.js';
+import type { ClientSetup } from '../config/setup.js';
 import { NodePool } from './node-pool.js';
 import { FullCoverage } from './primary-verifier.js';
 import type { PrimaryReport, PrimaryVerifier } from './primary-verifier.js';

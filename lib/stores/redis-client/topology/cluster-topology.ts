@@ -1,10 +1,10 @@
 import type { Cluster, RedisOptions } from 'ioredis';
-import type { Connection } from '../connection.js';
-import { addressOf } from '../dial.js';
+import type { Connection } from '../connection/connection.js';
+import { addressOf } from '../connection/dial.js';
 import { Primary } from '../primary.js';
 import { ClusterVerifier } from '../replication/cluster-verifier.js';
-import type { ClientSetup } from '../setup.js';
-import type { Ticker } from '../ticker.js';
+import type { ClientSetup } from '../config/setup.js';
+import type { Ticker } from '../connection/ticker.js';
 import { discoverCluster } from './discovery.js';
 import type { ClusterMap } from './discovery.js';
 import { subscribe } from './subscriber.js';

@@ -7,8 +7,8 @@ import {
   idleTimeoutFor,
   onError,
   withClient,
-} from '../dial.js';
-import type { ServerSetup } from '../setup.js';
+} from '../connection/dial.js';
+import type { ServerSetup } from '../config/setup.js';
 
 /** A cluster's layout, as one of its nodes saw it. */
 export interface ClusterMap {

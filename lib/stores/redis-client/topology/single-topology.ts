@@ -1,10 +1,10 @@
 import type { Redis } from 'ioredis';
-import type { Connection } from '../connection.js';
+import type { Connection } from '../connection/connection.js';
 import { Primary } from '../primary.js';
 import { DelayVerifier } from '../replication/delay-verifier.js';
 import { SentinelVerifier } from '../replication/sentinel-verifier.js';
-import type { ClientSetup } from '../setup.js';
-import type { Ticker } from '../ticker.js';
+import type { ClientSetup } from '../config/setup.js';
+import type { Ticker } from '../connection/ticker.js';
 import { subscribe } from './subscriber.js';
 import type { Topology, TopologyEvents } from './topology.js';
 

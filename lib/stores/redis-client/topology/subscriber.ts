@@ -1,8 +1,8 @@
 import type { RedisOptions } from 'ioredis';
-import { Connection } from '../connection.js';
+import { Connection } from '../connection/connection.js';
 import { ifAvailable } from '../errors.js';
-import type { ClientSetup } from '../setup.js';
-import type { Ticker } from '../ticker.js';
+import type { ClientSetup } from '../config/setup.js';
+import type { Ticker } from '../connection/ticker.js';
 
 export interface SubscriberEvents {
   message(message: string): void;

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { Batcher } from '../../kit/batcher.js';
 import type { RedisClient } from '../../redis-client/client.js';
-import type { Connection } from '../../redis-client/connection.js';
+import type { Connection } from '../../redis-client/connection/connection.js';
 import type { ServerIncarnation } from '../../redis-client/primary.js';
 import type { ReplayQueue, Route } from '../../redis-client/replay-queue.js';
-import type { Script } from '../../redis-client/script.js';
+import type { Script } from '../../redis-client/commands/script.js';
 import { Batch } from './batch.js';
 import type { BatchSource } from './batch.js';
 import { Claims } from './claims.js';

@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { Redis } from 'ioredis';
 import type { RedisOptions } from 'ioredis';
-import { withDeadline } from '../../core/deadline.js';
-import { redacted, SetupError } from './errors.js';
-import type { ServerSetup } from './setup.js';
+import { withDeadline } from '../../../core/deadline.js';
+import { redacted, SetupError } from '../errors.js';
+import type { ServerSetup } from '../config/setup.js';
 
 /** How many ms of silence end a connection. Half the timeout leaves time to send again. */
 export const idleTimeoutFor = (timeout: number): number => Math.max(500, timeout / 2);

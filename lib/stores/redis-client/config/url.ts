@@ -3,10 +3,10 @@ import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import type { ConnectionOptions } from 'node:tls';
 import { Cluster, Redis } from 'ioredis';
-import { LockUsageError } from '../../core/errors.js';
-import { oneOf, wholeNumber } from '../../core/validation.js';
-import { decodeUrlPart, parameterValue, readStoreUrl, schemeOf } from '../kit/url.js';
-import type { StoreUrl, UrlSyntax } from '../kit/url.js';
+import { LockUsageError } from '../../../core/errors.js';
+import { oneOf, wholeNumber } from '../../../core/validation.js';
+import { decodeUrlPart, parameterValue, readStoreUrl, schemeOf } from '../../kit/url.js';
+import type { StoreUrl, UrlSyntax } from '../../kit/url.js';
 
 type Url = StoreUrl<unknown>;
 export type StoreSyntax<Options> = Pick<UrlSyntax<Options>, 'owner' | 'options'>;

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { ifAvailable, isScriptMissing, SetupError, wasTurnedAway } from './errors.js';
-import { lua } from './lua.generated.js';
-import { defineScript } from './script.js';
-import { readInfo } from './server-info.js';
-import type { Info } from './server-info.js';
+import { ifAvailable, isScriptMissing, SetupError, wasTurnedAway } from '../errors.js';
+import { lua } from '../lua.generated.js';
+import { defineScript } from '../commands/script.js';
+import { readInfo } from '../commands/server-info.js';
+import type { Info } from '../commands/server-info.js';
 
 /** One run of a server, from its start to its end. */
 export interface ServerRun {

@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
 import type { Cluster, RedisOptions } from 'ioredis';
-import { LockUsageError } from '../../core/errors.js';
+import { LockUsageError } from '../../../core/errors.js';
 import { readUrl } from './url.js';
 import type { StoreSyntax } from './url.js';
 

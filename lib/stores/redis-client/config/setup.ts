@@ -1,7 +1,7 @@
-import type { StoreContext, StoreOptions } from '../../contract/store.js';
-import { duration, invalid } from '../../core/validation.js';
-import type { Duration } from '../../core/validation.js';
-import { readCommonOptions } from '../kit/options.js';
+import type { StoreContext, StoreOptions } from '../../../contract/store.js';
+import { duration, invalid } from '../../../core/validation.js';
+import type { Duration } from '../../../core/validation.js';
+import { readCommonOptions } from '../../kit/options.js';
 
 export interface RedisCredentials {
   username?: string;

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { ifAvailable } from './errors.js';
+import { ifAvailable } from '../errors.js';
 
 /** The fields of INFO. Hosted services leave some out. */
 export type Info = Partial<Record<string, string>>;

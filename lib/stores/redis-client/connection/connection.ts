@@ -1,9 +1,9 @@
 import { Command } from 'ioredis';
 import type { Redis, RedisOptions } from 'ioredis';
 import { closedEarly, createClient, fetchCredentials, idleTimeoutFor, onError } from './dial.js';
-import { isLasting, isScriptMissing, redacted } from './errors.js';
-import type { Script } from './script.js';
-import type { ServerSetup } from './setup.js';
+import { isLasting, isScriptMissing, redacted } from '../errors.js';
+import type { Script } from '../commands/script.js';
+import type { ServerSetup } from '../config/setup.js';
 import { TICK, TICKS_PER_PROBE } from './ticker.js';
 import type { Ticker } from './ticker.js';
 
