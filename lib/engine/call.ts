@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import type { Access, LockMode } from '../contract/store.js';
 import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from '../core/errors.js';
+import type { Awaiting } from './awaiting.js';
 import { CallReport } from './call-report.js';
 import type { LockCall } from './events.js';
 import type { LockSettings } from './options.js';
@@ -56,6 +57,8 @@ export class Call implements LockCall {
   manual = false;
   /** Names the `keepUntilSettled` that keeps this call's locks. */
   keptBy: object | undefined;
+  /** Set on a nested call that may have to wait. Any other call counts as awaited. */
+  awaiting: Awaiting | undefined;
   readonly report: CallReport;
   private deadlineAt = 0;
   private excusedPeriods: [from: number, until: number][] | undefined;

@@ -110,7 +110,16 @@ export class LockEngine {
   }
 
   /** Runs `work` under the lock. `onBusy` supplies the result when the lock is not granted. */
-  async run<T>(
+  run<T>(
+    call: Call,
+    work: (lock: LockHandle) => T,
+    onBusy?: (error: LockBusyError) => unknown,
+  ): Promise<unknown> {
+    const result = this.runLocked(call, work, onBusy);
+    return call.awaiting ? call.awaiting.track(result) : result;
+  }
+
+  private async runLocked<T>(
     call: Call,
     work: (lock: LockHandle) => T,
     onBusy?: (error: LockBusyError) => unknown,

@@ -1,5 +1,6 @@
 import type { LockStore } from '../../contract/store.js';
 import { LockBusyError, LockStoreError } from '../../core/errors.js';
+import { Awaiting } from '../awaiting.js';
 import type { Call } from '../call.js';
 import type { DeadlockDetector } from '../deadlock/detector.js';
 import { LockEvents } from '../events.js';
@@ -67,6 +68,7 @@ export class Acquirer {
     const { keys } = call;
     const { pending } = this.app;
     const nested = context !== undefined && holdsAnything(context);
+    if (context && !call.manual) call.awaiting = new Awaiting();
     const startedAt = this.session.clock.now();
     let pendingId = 0;
     try {

@@ -1,5 +1,5 @@
 import type { Claim } from '../../contract/store.js';
-import type { Wait } from '../call.js';
+import type { Call, Wait } from '../call.js';
 import { ownersOf } from '../ownership/context.js';
 import type { Frame, Owner } from '../ownership/frame.js';
 import { Handle } from '../ownership/handle.js';
@@ -11,11 +11,13 @@ const LONGEST_LABEL = 200;
 export class BlockedCall {
   readonly awaited: AwaitedClaim;
 
+  /** @param onAwaited Called when a call on the way to it comes to be awaited after all. */
   constructor(
     private readonly handle: Handle,
     private readonly waiter: Wait & { readonly claim: Claim },
     readonly since: number,
     rank: number,
+    private readonly onAwaited: () => void,
   ) {
     const { store, session, label } = handle.call;
     const { key, id } = waiter.claim;
@@ -25,12 +27,7 @@ export class BlockedCall {
 
   /** The frames that cannot end while it waits. */
   blockedFrames(): Frame[] {
-    const chain = [this.handle, ...ownersOf(this.handle.context)];
-    // A call with `reentrant: false` is a stranger to the holders around it.
-    const stranger = chain.findIndex(
-      (one) => one instanceof Handle && !one.call.settings.reentrant,
-    );
-    const owners = new Set<Owner>(stranger < 0 ? chain : chain.slice(0, stranger + 1));
+    const owners = new Set(this.waitingIn([this.handle, ...ownersOf(this.handle.context)]));
     const frames: Frame[] = [];
     for (const owner of owners) {
       for (const frame of owner.frames) {
@@ -41,7 +38,8 @@ export class BlockedCall {
         // In a semaphore's hold they enter one at a time, whatever their own permits.
         const isAlone = access.permits === 1 || (parent?.access.permits ?? 1) > 1;
         const behind = isAlone ? (parent?.nestedWaiters ?? []) : [];
-        for (const { dependents } of behind) dependents.forEach((one) => owners.add(one));
+        for (const { dependents } of behind)
+          for (const one of this.waitingIn(dependents)) owners.add(one);
       }
     }
     return frames;
@@ -51,5 +49,13 @@ export class BlockedCall {
     const cycle = labels.map((label) => JSON.stringify(label)).join(', ');
     const problem = `would deadlock: the calls that wait for ${cycle} each hold what another needs`;
     this.waiter.fail(this.handle.call.busy(this.awaited.key, problem, 'deadlock'));
+  }
+
+  /** The first of `chain`, and the owners around it that wait for it. Nobody waits for background work. */
+  private waitingIn(chain: readonly Owner[]): readonly Owner[] {
+    const isBackground = ({ settings, awaiting }: Call) =>
+      !settings.reentrant || awaiting?.check(this.onAwaited) === false;
+    const last = chain.findIndex((one) => one instanceof Handle && isBackground(one.call));
+    return last < 0 ? chain : chain.slice(0, last + 1);
   }
 }

@@ -41,15 +41,22 @@ export class DeadlockDetector {
   /** Returns the function to call when the wait is over. */
   watch(handle: Handle, waiter: Wait & { readonly claim: Claim }): (() => void) | undefined {
     if (!canAnnotate(handle.call.session)) return undefined;
-    const call = new BlockedCall(handle, waiter, this.scheduler.clock.now(), this.random());
+    const now = this.scheduler.clock.now();
+    const call = new BlockedCall(handle, waiter, now, this.random(), this.checkAllSoon);
     this.blocked.add(call);
-    this.newcomers.add(call);
-    if (this.state === 'idle' || this.state === 'later') this.schedule();
+    this.checkSoon(call);
     return () => {
       this.blocked.delete(call);
       this.newcomers.delete(call);
     };
   }
+
+  private checkSoon(call: BlockedCall): void {
+    this.newcomers.add(call);
+    if (this.state === 'idle' || this.state === 'later') this.schedule();
+  }
+
+  private readonly checkAllSoon = (): void => this.blocked.forEach((call) => this.checkSoon(call));
 
   private schedule(): void {
     const now = this.scheduler.clock.now();

@@ -116,6 +116,9 @@ export class NestedEntry {
   /** Waits while another call of the scope takes the key. */
   private awaitSibling(transition: Transition): Promise<void> {
     const { call, key } = this;
+    // Whoever waits for this call now waits for the sibling too.
+    const passOn = () => transition.asker.awaiting?.begin();
+    if (call.awaiting?.check(passOn) !== false) passOn();
     return call.suspend((wait) => {
       void transition.ended.then(() => wait.resume());
       call.limitBehind(transition, key, wait);

@@ -1,3 +1,5 @@
+import { from, lastValueFrom } from 'rxjs';
+import { DistributedLock, bindLocks } from 'nestjs-distributed-lock';
 import { caught, faultyStore, startLocks } from '../fixtures.js';
 
 beforeEach(() => jest.useFakeTimers());
@@ -138,6 +140,85 @@ describe('a deadlock', () => {
     const bystander = nest(locks, ['c'], ['a']);
     expect(await outcomesAfter(90, cycle)).toEqual(['deadlock', 'ran']);
     expect(await bystander).toBe(1);
+  });
+});
+
+describe('a nested call', () => {
+  const ignore = () => undefined;
+  const later = (work) => () => pause(5).then(work);
+
+  /** One call holds `a` and makes a call for `b` as `use` says. Its rival nests the other way. */
+  function opposite(use, { rivalLocks = undefined, locks = startLocks() } = {}) {
+    const work = jest.fn();
+    const holder = locks.withLock(
+      'a',
+      later(() => use(() => locks.withLock('b', work))),
+    );
+    return { work, calls: [holder, nest(rivalLocks ?? locks, ['b'], ['a'])] };
+  }
+
+  it.each([
+    ['dropped', (call) => void call()],
+    ['only caught', (call) => void call().catch(ignore)],
+    ['only cleaned up after', (call) => void call().finally(ignore).catch(ignore)],
+  ])('that is %s closes no cycle, in an app or between two', async (_, start) => {
+    for (const isApart of [false, true]) {
+      const store = faultyStore();
+      const { work, calls } = opposite((call) => (start(call), pause(1500)), {
+        locks: startLocks({ store }),
+        rivalLocks: isApart ? startLocks({ store }) : undefined,
+      });
+      expect(await outcomesAfter(1600, calls)).toEqual(['ran', 'ran']);
+      expect(work).toHaveBeenCalledTimes(1);
+    }
+  });
+
+  it.each([
+    ['with await', async (call) => void (await call())],
+    ['through catch', (call) => call().catch((error) => Promise.reject(error))],
+    ['through finally', (call) => call().finally(ignore)],
+    ['through Promise.all', (call) => Promise.all([call()])],
+    ['through rxjs', (call) => lastValueFrom(from(call()))],
+  ])('that is awaited %s closes one', async (_, use) => {
+    expect(await outcomesAfter(90, opposite(use).calls)).toEqual(['deadlock', 'ran']);
+  });
+
+  it('closes one as soon as it is awaited after all', async () => {
+    const { calls } = opposite((call) => {
+      const started = call();
+      return pause(300).then(() => started);
+    });
+    expect(await outcomesAfter(300, calls)).toEqual(['waiting', 'waiting']);
+    expect(await outcomesAfter(90, calls)).toEqual(['deadlock', 'ran']);
+  });
+
+  it('that is a dropped decorated method blocks its own keys only', async () => {
+    const locks = startLocks();
+    class Audit {
+      @DistributedLock({ key: 'c' })
+      async record() {
+        await locks.withLock('b', ignore);
+      }
+    }
+    const audit = new Audit();
+    bindLocks(audit, locks);
+    let dropped;
+    const { calls } = opposite(() => ((dropped = audit.record()), pause(500)), { locks });
+    expect(await outcomesAfter(600, calls)).toEqual(['ran', 'ran']);
+    await dropped;
+  });
+
+  it('that is dropped closes a cycle for a call of its scope that waits behind it', async () => {
+    const locks = startLocks();
+    const both = () => {
+      locks.withLock('b', ignore).catch(ignore);
+      return locks.withLock('b', ignore);
+    };
+    const calls = [
+      locks.scope(() => locks.withLock('a', () => pause(5)).then(both)),
+      nest(locks, ['b'], ['a']),
+    ];
+    expect(await outcomesAfter(150, calls)).toEqual(['deadlock', 'ran']);
   });
 });
 
