@@ -43,4 +43,5 @@ export type { MetricsOptions } from './observe/metrics.js';
 
 export { admit, mayJoin } from './contract/admission.js';
 export { memoryStore } from './stores/memory/index.js';
-export * from './contract/store.js';
+export { POLL_INTERVAL, WAITER_TTL } from './contract/store.js';
+export type * from './contract/store.js';
