@@ -168,8 +168,8 @@ export interface StoreConnection {
   release(claim: Claim, linger: number): Promise<boolean>;
   /**
    * Makes a held claim's place belong to `ticket`, 32 hex digits, for `ttl` from now. The claim
-   * then holds nothing, so its renewal and release leave the key alone. Resolves `false` when it
-   * did not hold the key; sent twice, it resolves `true` again. Needs `tickets`.
+   * then has ended: it needs no release, and a renewal or release leaves the key alone. Resolves
+   * `false` when it did not hold the key; sent twice, it resolves `true` again. Needs `tickets`.
    */
   transfer?(claim: Claim, ticket: string, ttl: number): Promise<boolean>;
   /**

@@ -264,6 +264,6 @@ export function checkNote(note: string, { kind, capabilities }: LockStore): void
   if (!capabilities.notes) throw cannotHonour(kind, 'note');
 }
 
-function cannotHonour(kind: string, option: string): LockUsageError {
+export function cannotHonour(kind: string, option: string): LockUsageError {
   return new LockUsageError(`The ${kind} store cannot honour "${option}"`);
 }

@@ -72,6 +72,7 @@ export function faultyStore(capabilities = {}) {
         'release',
         'ping',
         'transfer',
+        'adopt',
         'annotate',
         'inspect',
       ]) {

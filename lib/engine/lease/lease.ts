@@ -141,13 +141,14 @@ export class Lease implements Hold, Claimant, Task {
     this.stop();
     const moved = session.ask((store) => store.transfer!(claim, ticket, ttl), claim.key);
     this.verdict = moved.catch(() => true);
+    let hasMoved = false;
     try {
-      if (await moved) return true;
-      this.reportLoss('revoked');
-      return false;
+      hasMoved = await moved;
+      if (!hasMoved) this.reportLoss('revoked');
+      return hasMoved;
     } finally {
-      // It frees the key if the transfer failed, and leaves it alone otherwise.
-      session.release(claim);
+      if (hasMoved) session.claimants.delete(claim.id);
+      else session.release(claim);
     }
   }
 
@@ -164,8 +165,15 @@ export class Lease implements Hold, Claimant, Task {
   releaseLazily(): Verdict {
     if (this.verdict) return this.verdict;
     const held = this.check();
-    this.grantor.onLazyRelease(this.claim.key, this.release());
+    void this.releaseInBackground();
     return held;
+  }
+
+  /** A release that this process's next single try on the key waits for, as no caller may. */
+  releaseInBackground(): Promise<boolean> {
+    const verdict = this.release();
+    this.grantor.onLazyRelease(this.claim.key, verdict);
+    return verdict;
   }
 
   abandon(): void {

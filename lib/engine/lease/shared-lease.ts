@@ -106,8 +106,7 @@ export class SharedLease implements HoldListener {
   }
 
   private giveBack(): void {
-    void this.lease.releaseLazily();
-    const verdict = this.lease.release();
+    const verdict = this.lease.releaseInBackground();
     this.answer(verdict);
     this.release.resolve(verdict);
   }

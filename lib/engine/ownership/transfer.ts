@@ -1,8 +1,7 @@
-import type { Claim } from '../../contract/store.js';
 import { checkOptionNames, duration } from '../../core/validation.js';
 import type { Call } from '../call.js';
 import { LEASE } from '../options.js';
-import { digestOf, issueTicket } from '../ticket.js';
+import { digestOf, issueTicket, voidTicket } from '../ticket.js';
 import type { Frame } from './frame.js';
 import type { TransferOptions } from './lock-handle.js';
 import { Scope } from './scope.js';
@@ -41,7 +40,12 @@ export class Transfer {
     const { session, keys } = this.call;
     const settled = Promise.allSettled(moves).then(async (outcomes) => {
       if (outcomes.every((one) => one.status === 'fulfilled' && one.value)) return;
-      await Promise.all(this.frames.map(({ hold }) => this.takeBack(hold.claim, digest)));
+      // Nobody will ever get the ticket, which may have some of the keys.
+      await voidTicket(
+        session,
+        this.ticket,
+        this.frames.map(({ hold }) => hold.claim),
+      );
     });
     session.finishBeforeClose(settled);
     const moved = await Promise.all(moves).catch((fault: Error) => {
@@ -50,14 +54,6 @@ export class Transfer {
     });
     await settled;
     return !moved.includes(false);
-  }
-
-  /** Frees a key that may have gone to the ticket, which nobody will ever get. */
-  private async takeBack(original: Claim, digest: string): Promise<void> {
-    const { session } = this.call;
-    const claim = { ...original, id: session.claimants.nextId(), queue: false, tokenSpan: 1 };
-    await session.ask((store) => store.adopt!(claim, digest), claim.key).catch(() => undefined);
-    await new Promise((resolve) => session.release(claim, 0, resolve));
   }
 }
 

@@ -4,7 +4,7 @@ import {
   LockUsageError,
   currentLock,
 } from 'nestjs-distributed-lock';
-import { caught, faultyStore, sleep, startLocks } from '../fixtures.js';
+import { caught, faultyStore, gate, sleep, startLocks } from '../fixtures.js';
 
 const minute = { ttl: '1m' };
 
@@ -107,6 +107,74 @@ describe('a ticket', () => {
     await locks.forceRelease('b');
     expect(await caught(lock.transfer(minute))).toBeInstanceOf(LockLostError);
     expect((await locks.inspect('a')).holders).toEqual([]);
+  });
+
+  const takenKeys = async (locks) => {
+    const keys = [];
+    for await (const { key } of locks.list()) keys.push(key);
+    return keys.sort();
+  };
+
+  it.each(['a', 'b', 'c'])('frees all its keys when adopt finds that %s is gone', async (gone) => {
+    const locks = startLocks();
+    const lock = await locks.acquire(['a', { key: 'b', mode: 'read' }, 'c']);
+    const ticket = await lock.transfer(minute);
+    await locks.forceRelease(gone);
+    expect(await caught(locks.adopt(ticket))).toBeInstanceOf(LockLostError);
+    expect(await takenKeys(locks)).toEqual([]);
+  });
+
+  it.each([
+    ['stays good', 'a', ['a', 'b', 'c']],
+    ['frees all its keys', 'b', []],
+  ])('%s when the store fails to adopt %s', async (_, failing, left) => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const ticket = await (await locks.acquire(['a', 'b', 'c'])).transfer(minute);
+    store.faults.adopt = (send, { key }) =>
+      key === failing ? ((store.faults = {}), Promise.reject(new Error('cut'))) : send();
+    expect(await caught(locks.adopt(ticket))).toBeInstanceOf(LockStoreError);
+    await sleep(10);
+    expect(await takenKeys(locks)).toEqual(left);
+    const again = await locks.adopt(ticket).then(
+      ({ keys }) => keys,
+      () => [],
+    );
+    expect(again).toEqual(left);
+  });
+
+  it('frees on the next try what an outage kept a failed adopt from freeing', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const ticket = await (await locks.acquire(['a', 'b', 'c'])).transfer(minute);
+    store.faults.adopt = (send) => (store.fail('adopt'), send());
+    expect(await caught(locks.adopt(ticket))).toBeInstanceOf(LockStoreError);
+    await sleep(10);
+    store.faults = {};
+    expect(await caught(locks.adopt(ticket))).toBeInstanceOf(LockLostError);
+    expect(await takenKeys(locks)).toEqual([]);
+  });
+
+  it('is not taken from a slow adopter by a second one', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const ticket = await (await locks.acquire(['a', 'b'])).transfer(minute);
+    const second = gate();
+    store.faults.adopt = (send, { key }) => {
+      if (key === 'a') return send();
+      store.faults = {};
+      second.open(caught(locks.adopt(ticket)));
+      return second.opened.then(send);
+    };
+    expect((await locks.adopt(ticket)).held).toBe(true);
+    expect(await second.opened).toBeInstanceOf(LockLostError);
+  });
+
+  it('takes four requests from the first grant to the last release', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    await (await locks.adopt(await (await locks.acquire('k')).transfer(minute))).release();
+    expect(store.requests).toEqual(['acquire', 'transfer', 'adopt', 'release']);
   });
 
   it('frees the key when only the reply to the transfer is lost', async () => {
