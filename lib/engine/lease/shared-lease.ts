@@ -26,6 +26,7 @@ export class SharedLease implements HoldListener {
   private lastToLeave: SharedHold | undefined;
   private retired = false;
   private confirmation: Deferred<boolean> | undefined;
+  private lastConfirmation: Promise<boolean> | undefined;
   private readonly release = new Deferred<unknown>();
 
   /**
@@ -90,9 +91,18 @@ export class SharedLease implements HoldListener {
   confirm(): Promise<boolean> {
     if (!this.confirmation) {
       this.confirmation = new Deferred();
+      this.lastConfirmation = this.confirmation.promise;
       this.clock.defer(() => this.confirmation && this.answer(this.lease.confirm()));
     }
     return this.confirmation.promise;
+  }
+
+  async extend(ttl: number): Promise<boolean> {
+    // Later holders must get the ttl that they asked for, and other readers must keep theirs.
+    this.retire();
+    // A short lease could run out before the store has answered for those who have left.
+    await this.lastConfirmation;
+    return this.lease.extend(this.isRead ? Math.max(ttl, this.lease.claim.ttl) : ttl);
   }
 
   onLost(cause: LossCause): void {
@@ -161,10 +171,7 @@ class SharedHold implements Hold {
   }
 
   extend(ttl: number): Promise<boolean> {
-    const { shared, claim } = this;
-    // Later holders must get the ttl that they asked for, and other readers must keep theirs.
-    shared.retire();
-    return shared.lease.extend(shared.isRead ? Math.max(ttl, claim.ttl) : ttl);
+    return this.shared.extend(ttl);
   }
 
   transfer(ticket: string, ttl: number): Promise<boolean> {

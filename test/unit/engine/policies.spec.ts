@@ -269,6 +269,24 @@ describe('a store that is down', () => {
 describe('fair: false', () => {
   const barge = { fair: false };
 
+  it('keeps a short extension from failing the holder before it', async () => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const { open, opened } = gate();
+    const holder = locks.withLock('k', () => opened);
+    const queued = locks.withLock('k', () => undefined);
+    await sleep(5);
+    const earlier = locks.withLock('k', () => 'done', barge);
+    const later = locks.withLock('k', (lock) => lock.extend(20), barge).catch(() => undefined);
+    store.faults.renew = (send) => {
+      store.faults.renew = store.faults.release = (next) => sleep(30).then(next);
+      return send();
+    };
+    open();
+    expect(await earlier).toBe('done');
+    await Promise.all([holder, queued, later]);
+  });
+
   /** Barging begins once someone in the process waits for the key. */
   async function queueRival(locks) {
     const done = locks.withLock('k', () => undefined);
