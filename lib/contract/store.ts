@@ -233,6 +233,11 @@ export interface StoreRecipe {
   readonly factory: string;
   /** They must survive `structuredClone`, or `renew: 'thread'` is refused. */
   readonly args: readonly unknown[];
+  /**
+   * It stays in the main thread, and `factory` gets a stand-in after `args`. While the main thread
+   * is blocked, the stand-in repeats the last result.
+   */
+  readonly credentials?: (argument?: unknown) => unknown;
 }
 
 /** Where locks live. It opens nothing until `connect`, and any number of apps may connect. */

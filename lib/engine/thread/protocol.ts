@@ -11,10 +11,12 @@ export type Command =
       /** Answered once the store has answered a ping. */
       readonly type: 'open';
       readonly session: string;
-      readonly recipe: StoreRecipe;
+      readonly recipe: Omit<StoreRecipe, 'credentials'>;
+      readonly hasCredentials: boolean;
       readonly timeout: number;
     }
   | WatchCommand
+  | CredentialsReply
   | { readonly type: 'forget'; readonly id: number }
   | { readonly type: 'close'; readonly session: string };
 
@@ -29,7 +31,24 @@ export interface WatchCommand {
   readonly memory: SharedArrayBuffer;
 }
 
+export interface CredentialsReply {
+  readonly type: 'credentials';
+  readonly session: string;
+  readonly value?: unknown;
+  readonly failure?: string;
+}
+
+/** What the worker sends. */
+export type Report = Opened | CredentialsRequest;
+
+export interface CredentialsRequest {
+  readonly type: 'needs-credentials';
+  readonly session: string;
+  readonly argument: unknown;
+}
+
 export interface Opened {
+  readonly type: 'opened';
   readonly session: string;
   /** `setup` when the store cannot be made in the thread, and `store` when it does not answer. */
   readonly failure?: { readonly of: 'setup' | 'store'; readonly message: string };

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { Worker } from 'node:worker_threads';
-import type { Claim } from '../../contract/store.js';
+import type { Claim, LockStore, StoreRecipe } from '../../contract/store.js';
 import { Deferred } from '../../core/deferred.js';
 import { LockUsageError } from '../../core/errors.js';
 import { moduleUrl } from '../../core/location.js';
@@ -8,14 +8,15 @@ import type { Call } from '../call.js';
 import { detach } from '../detach.js';
 import type { LockEvents } from '../events.js';
 import type { StandbyRenewer } from '../lease/standby.js';
+import { sanitize } from '../transport/store-session.js';
 import type { StoreSession } from '../transport/store-session.js';
-import type { Command, Opened } from './protocol.js';
+import type { Command, CredentialsRequest, Opened, Report } from './protocol.js';
 import { ThreadStandby } from './thread-standby.js';
 
 const BUNDLE_REMEDY =
   'In a bundled app, mark nestjs-distributed-lock and its driver as external, so that their files stay on disk';
 const OPTIONS_REMEDY =
-  'Give the store a URL or plain options, with no client, pool or function; a second store under "stores" will do';
+  'A function in the settings of a client or pool cannot go to a thread, so give the store a URL; a second store under "stores" will do';
 
 /** An app's worker thread for `renew: 'thread'`. It starts with the first call that needs it. */
 export class RenewalThread {
@@ -23,13 +24,15 @@ export class RenewalThread {
   /** By session id: whether the worker has its own connection to that store. */
   private readonly openings = new Map<string, Deferred<void>>();
   private readonly open = new Set<string>();
+  private readonly credentials = new Map<string, StoreRecipe['credentials']>();
 
   constructor(private readonly events: LockEvents) {}
 
   /** Gives nothing once the worker can reach the call's store. That time does not count as waiting. */
   prepare(call: Call, key: string): Promise<void> | undefined {
     const { session } = call;
-    if (this.open.has(session.id)) return undefined;
+    // An open breaker is about to refuse the call.
+    if (this.open.has(session.id) || session.isBreakerOpen) return undefined;
     const startedAt = session.clock.now();
     return call.suspend((wait) => {
       this.connect(session)
@@ -50,11 +53,14 @@ export class RenewalThread {
   private async connect(session: StoreSession): Promise<void> {
     const { id, timeout, store } = session;
     if (!this.openings.has(id)) {
-      const recipe = attempt(() => structuredClone(store.recipe!()), OPTIONS_REMEDY);
+      const { credentials, ...recipe } = portableRecipeOf(store);
       this.worker ??= attempt(() => detach(() => this.start()), BUNDLE_REMEDY);
       this.worker.ref();
       this.openings.set(id, new Deferred());
-      this.post({ type: 'open', session: id, recipe, timeout });
+      this.credentials.set(id, credentials);
+      this.post({ type: 'open', session: id, recipe, hasCredentials: !!credentials, timeout });
+      // The breaker and the metrics hear only of the main thread's requests.
+      session.ping().catch(() => undefined);
       session.onClosed = () => {
         this.open.delete(id);
         this.post({ type: 'close', session: id });
@@ -68,7 +74,10 @@ export class RenewalThread {
     // The app's own flags, such as one that preloads a tracer, are not for this thread.
     const options = { workerData: fileURLToPath(root), execArgv: [], name: 'lock renewal' };
     const worker = new Worker(fileURLToPath(new URL('engine/thread/worker.js', root)), options);
-    worker.on('message', (opened: Opened) => this.onOpened(opened));
+    worker.on('message', (report: Report) => {
+      if (report.type === 'opened') this.onOpened(report);
+      else void this.sendCredentials(report);
+    });
     worker.on('error', (error) => this.onFailure(error));
     worker.on('exit', () => this.worker === worker && this.onFailure(new Error('it has exited')));
     return worker;
@@ -84,6 +93,21 @@ export class RenewalThread {
     opening.resolve();
   }
 
+  private async sendCredentials({ session, argument }: CredentialsRequest): Promise<void> {
+    const type = 'credentials';
+    let value;
+    try {
+      value = await this.credentials.get(session)!(argument);
+    } catch (error) {
+      return this.post({ type, session, failure: sanitize(error).message });
+    }
+    try {
+      this.post({ type, session, value });
+    } catch {
+      this.post({ type, session, failure: 'its result cannot be copied to a thread' });
+    }
+  }
+
   private onFailure(error: Error): void {
     const message = "The thread of renew: 'thread' failed, so running holders renew as usual";
     if (this.open.size > 0) this.events.emit('warning', message, error);
@@ -94,12 +118,20 @@ export class RenewalThread {
   }
 }
 
+/** Throws the refusal if the store's recipe cannot go to a thread. */
+export function portableRecipeOf(store: LockStore): StoreRecipe {
+  return attempt(() => {
+    const { credentials, ...recipe } = store.recipe!();
+    return { ...structuredClone(recipe), credentials };
+  }, OPTIONS_REMEDY);
+}
+
 /** The cause is left out where it could quote the store's options. */
 function attempt<T>(step: () => T, remedy: string): T {
   try {
     return step();
   } catch (error) {
-    throw refusal((error as Error).name, remedy);
+    throw refusal(error instanceof LockUsageError ? error.message : (error as Error).name, remedy);
   }
 }
 

@@ -3,6 +3,7 @@ import { RedisConnection } from './connection.js';
 import { Layout } from './layout.js';
 import { readSettings, URL_SYNTAX } from './options.js';
 import type { RedisStoreOptions } from './options.js';
+import { toPortable } from '../redis-client/config/portable.js';
 import { isCluster, readTarget } from '../redis-client/config/target.js';
 import type { RedisTarget } from '../redis-client/config/target.js';
 import { SCRIPT_COMMANDS } from './scripts.js';
@@ -35,9 +36,10 @@ export function redisStore(target: RedisTarget, options: RedisStoreOptions = {})
     },
     tokenOffset: settings.tokenOffset,
     recipe: () => ({
-      file: 'stores/redis/index.js',
-      factory: 'redisStore',
-      args: [target, options],
+      file: 'stores/redis/thread.js',
+      factory: 'storeInThread',
+      args: [toPortable(target, template), { ...options, credentials: undefined }],
+      credentials: settings.credentials,
     }),
     connect: (context) =>
       new RedisConnection(template, {

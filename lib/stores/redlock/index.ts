@@ -1,4 +1,5 @@
 import type { LockStore } from '../../contract/store.js';
+import { toPortable } from '../redis-client/config/portable.js';
 import type { ServerTarget } from '../redis-client/config/target.js';
 import { RedlockConnection } from './connection.js';
 import { readSettings } from './options.js';
@@ -30,9 +31,13 @@ export function redlockStore(
     },
     tokenOffset: settings.tokenOffset,
     recipe: () => ({
-      file: 'stores/redlock/index.js',
-      factory: 'redlockStore',
-      args: [servers, options],
+      file: 'stores/redlock/thread.js',
+      factory: 'storeInThread',
+      args: [
+        settings.servers.map((template, index) => toPortable(servers[index], template)),
+        { ...options, credentials: undefined },
+      ],
+      credentials: settings.credentials,
     }),
     connect: (context) => new RedlockConnection(settings, context),
   };

@@ -1,4 +1,5 @@
 import type { LockStore, StoreContext, StoreRecipe } from '../../contract/store.js';
+import { LockUsageError } from '../../core/errors.js';
 import { CasConnection } from '../kit/cas/connection.js';
 import { ALL_CAPABILITIES } from '../kit/cas/key-state.js';
 import { SqlBackend } from './backend.js';
@@ -11,22 +12,17 @@ export function sqlStore(
   dialect: Dialect,
   settings: Settings,
   openDriver: (context: StoreContext) => Driver,
-  args: [database: unknown, options: object],
+  recipe?: () => StoreRecipe,
 ): LockStore {
   const locksRows = settings.strategy === 'row-lock';
   const { kind } = dialect;
-  const recipe = (): StoreRecipe => ({
-    file: `stores/sql/${kind}/index.js`,
-    factory: `${kind}Store`,
-    args,
-  });
   return {
     kind,
     tokenOffset: settings.tokenOffset,
     // A lock that ends with its process cannot be left for another.
     capabilities: { ...ALL_CAPABILITIES, tickets: !locksRows, sessionBound: locksRows },
-    // A pool cannot be passed to another thread, and neither can a row lock.
-    recipe: typeof args[0] === 'string' && !locksRows ? recipe : undefined,
+    // A row lock cannot be passed to another thread.
+    recipe: locksRows ? undefined : recipe,
     connect(context) {
       const backend = new SqlBackend(openDriver(context), dialect, settings, context);
       const leases = (context: StoreContext) =>
@@ -34,4 +30,9 @@ export function sqlStore(
       return locksRows ? new RowLockConnection(leases, backend.pins, context) : leases(context);
     },
   };
+}
+
+/** A hook may choose the schema or role, so without it a thread could renew in other tables. */
+export function refuseConnectHooks(count: number): void {
+  if (count > 0) throw new LockUsageError('the pool has a connect hook');
 }

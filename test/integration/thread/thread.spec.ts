@@ -3,12 +3,14 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Redis } from 'ioredis';
 import { createLockService, memoryStore } from 'nestjs-distributed-lock';
+import { postgresStore } from 'nestjs-distributed-lock/postgres';
 import { redisStore } from 'nestjs-distributed-lock/redis';
 import { storeFromUrl } from 'nestjs-distributed-lock/url';
+import { Pool } from 'pg';
 import { tieToThisProcess } from '../../support/cleanup.js';
 import { compiledLib } from '../../support/compiled.js';
+import { startCluster } from '../../support/servers/cluster.js';
 import { startMysql } from '../../support/servers/mysql.js';
 import { startPostgres } from '../../support/servers/postgres.js';
 import { startRedis } from '../../support/servers/redis.js';
@@ -26,8 +28,13 @@ const STORES = {
 const ttl = 1500;
 const stages: Record<string, any> = {};
 
+const MORE_SERVERS = {
+  Cluster: () => startCluster({ replicas: 0 }),
+  'Redis with a password': () => startRedis({ password: 'secret' }),
+};
+
 beforeAll(async () => {
-  for (const [name, start] of Object.entries(STORES)) {
+  for (const [name, start] of Object.entries({ ...STORES, ...MORE_SERVERS })) {
     const server = await start();
     const store = await storeFromUrl(server.url);
     stages[name] = {
@@ -41,8 +48,8 @@ afterAll(async () => {
   for (const { server, rival } of Object.values(stages)) await rival.close().then(server.stop);
 });
 
-async function startHolder(name, key, steps, options = {}) {
-  const setup = { lib: await compiledLib(), url: stages[name].server.url, key, steps };
+async function startHolder(name, key, steps, options = {}, from = 'url') {
+  const setup = { lib: await compiledLib(), url: stages[name].server.url, from, key, steps };
   const child = spawn(process.execPath, [join(__dirname, 'holder.mjs')], {
     env: { ...process.env, HOLDER: JSON.stringify({ ...setup, options: { ttl, ...options } }) },
     stdio: ['ignore', 'pipe', 'inherit'],
@@ -90,6 +97,31 @@ describe.each(Object.keys(STORES))("renew: 'thread' on %s", (name) => {
 });
 
 describe("renew: 'thread'", () => {
+  it.concurrent.each([
+    ['Redis', 'client'],
+    ['Cluster', 'cluster'],
+    ['Redlock', 'clients'],
+    ['PostgreSQL', 'pg pool'],
+    ['MariaDB', 'mysql2 pool'],
+  ])('works on %s with a store made from its %s', async (name, from) => {
+    const holder = await startHolder(name, from, [['block', 2 * ttl]], {}, from);
+    expect(await intrudes(name, from, holder, 1)).toBe(false);
+    expect([await holder.ended, holder.said]).toEqual([
+      [0, null],
+      [true, 'resolved'],
+    ]);
+  });
+
+  it.concurrent('logs in again with the last credentials in the middle of a stall', async () => {
+    const name = 'Redis with a password';
+    const holder = await startHolder(name, 'k', [['block', 6000]], { ttl: 3000 }, 'credentials');
+    await stages[name].server.call('CLIENT', 'KILL', 'TYPE', 'normal');
+    expect([await holder.ended, holder.said]).toEqual([
+      [0, null],
+      [true, 'resolved'],
+    ]);
+  });
+
   it.concurrent('shows a forced release in the middle of a stall', async () => {
     const holder = await startHolder('Redis', 'forced', [['blockUntilLost', 40_000]]);
     await sleep(2 * ttl);
@@ -123,7 +155,24 @@ describe("renew: 'thread'", () => {
   it.each([
     // These tests load the source, so as in a bundle the worker's file is not there.
     ['its file is missing', (url) => redisStore(url), 'external'],
-    ['the store has a client', (url) => redisStore(new Redis(url, { lazyConnect: true })), 'URL'],
+    [
+      'a client has a function',
+      () =>
+        redisStore({
+          tls: { checkServerIdentity() {} },
+          host: '127.0.0.1',
+          port: stages.Redis.server.port,
+        } as object),
+      'URL',
+    ],
+    [
+      'a pool has a hook',
+      () =>
+        postgresStore(
+          new Pool({ connectionString: stages.PostgreSQL.server.url }).on('connect', () => {}),
+        ),
+      'connect hook',
+    ],
   ])('is refused with the remedy when %s', async (_, create, remedy) => {
     const locks = createLockService({ store: create(stages.Redis.server.url), logger: false });
     const work = jest.fn();
@@ -133,6 +182,16 @@ describe("renew: 'thread'", () => {
     }
     await locks.close();
     expect(work).not.toHaveBeenCalled();
+  });
+
+  it('does not wait for the thread while the breaker is open', async () => {
+    const server = await startRedis();
+    await server.stop();
+    const options = { logger: false, breaker: { threshold: 1 }, storeTimeout: 100 } as const;
+    const locks = createLockService({ store: redisStore(server.url), ...options });
+    await expect(locks.acquire('k')).rejects.toMatchObject({ code: 'LOCK_STORE' });
+    await expect(locks.acquire('k', { renew: 'thread' })).rejects.toThrow('breaker is open');
+    await locks.close();
   });
 
   it('needs no thread on the memory store', async () => {

@@ -28,7 +28,7 @@ const INFO = 7;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/i;
 
 /** The driver's types leave out where a pool keeps its connections' settings. */
-const configOf = (pool: Pool) => pool.config as { connectionConfig: ConnectionOptions };
+export const configOf = (pool: Pool) => pool.config as { connectionConfig: ConnectionOptions };
 
 export class MysqlDriver implements Driver {
   readonly begin = 'BEGIN';

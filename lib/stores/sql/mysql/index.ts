@@ -9,6 +9,7 @@ import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
 import { mysql } from './dialect.js';
 import { MysqlDriver } from './driver.js';
+import { recipeFor } from './thread.js';
 import { readMysqlUrl } from './url.js';
 
 export type { SqlStoreOptions as MysqlStoreOptions, TableOptions };
@@ -25,10 +26,8 @@ export function mysqlStore(
 ): LockStore {
   const target = typeof database === 'string' ? readMysqlUrl(database) : readPool(database);
   const settings = readSettings(mysql, options, target);
-  return sqlStore(mysql, settings, ({ timeout }) => new MysqlDriver(target, timeout), [
-    database,
-    options,
-  ]);
+  const recipe = () => recipeFor(target, settings);
+  return sqlStore(mysql, settings, ({ timeout }) => new MysqlDriver(target, timeout), recipe);
 }
 
 /** The statements that create the store's tables, for your own migrations. They can run twice. */

@@ -8,6 +8,7 @@ import type { SqlStoreOptions } from '../settings.js';
 import { sqlStore } from '../sql-store.js';
 import { postgres } from './dialect.js';
 import { PostgresDriver } from './driver.js';
+import { recipeFor } from './thread.js';
 import { readPostgresUrl } from './url.js';
 
 export type { SqlStoreOptions as PostgresStoreOptions, TableOptions };
@@ -20,10 +21,8 @@ export type { SqlStoreOptions as PostgresStoreOptions, TableOptions };
 export function postgresStore(database: string | Pool, options: SqlStoreOptions = {}): LockStore {
   const target = typeof database === 'string' ? readPostgresUrl(database) : readPool(database);
   const settings = readSettings(postgres, options, target);
-  return sqlStore(postgres, settings, ({ timeout }) => new PostgresDriver(target, timeout), [
-    database,
-    options,
-  ]);
+  const recipe = () => recipeFor(target, settings);
+  return sqlStore(postgres, settings, ({ timeout }) => new PostgresDriver(target, timeout), recipe);
 }
 
 /** The statements that create the store's tables, for your own migrations. They can run twice. */
