@@ -1,11 +1,14 @@
+import { randomBytes } from 'node:crypto';
 import type { Finding } from '../../contract/store.js';
 import { examineServer, labelled, ok, problem, serverFindings } from '../redis-client/diagnose.js';
 import { ifAvailable } from '../redis-client/errors.js';
 import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
 import type { RawClient } from '../redis-client/config/target.js';
+import { LockAttempt, newCopy } from './attempt.js';
 import { evictionFinding } from './eviction.js';
 import type { Quorum } from './quorum.js';
 import type { ServerConnection } from './server.js';
+import type { Vote } from './tally.js';
 
 export async function diagnose({ voters, majority }: Quorum): Promise<Finding[]> {
   const reports = await Promise.all(voters.map(({ server }) => examine(server)));
@@ -27,15 +30,27 @@ async function examine(server: ServerConnection) {
       evictionFinding(examined.info),
       ...((await ifAvailable(permanentKeys(examined.client, setup.prefix))) ?? []),
     ]),
-  ).catch(() => []);
+  ).catch((): Finding[] => []);
   try {
-    await server.send(() => server.readPolicy());
-    return { canVote: !server.refusal, findings };
+    const refusal = await tryLock(server);
+    // The policy is among the findings already.
+    if (refusal && refusal !== server.refusal) {
+      findings.push({ severity: 'error', message: `${address}: A trial lock failed: ${refusal}` });
+    }
+    return { canVote: !refusal, findings };
   } catch (fault) {
     const remedy = 'Check the server, its address and its credentials';
     const outage = problem('warning', (fault as Error).message, remedy);
     return { canVote: false, findings: [outage, ...findings] };
   }
+}
+
+/** Resolves why the server would not vote, if so. The lock expires at once. */
+async function tryLock(server: ServerConnection): Promise<string | undefined> {
+  const id = randomBytes(16).toString('hex');
+  const copy = newCopy(new LockAttempt(`doctor:${id}`, id));
+  const vote = await server.request<Vote>('acquire', copy, 1, 'try');
+  return typeof vote === 'string' ? vote : undefined;
 }
 
 /** They are someone else's data, so there is no fix that deletes them. */

@@ -4,7 +4,7 @@ import type { Info } from '../redis-client/commands/server-info.js';
 
 /**
  * Locks are keys with an expiry, as the `redlock` package needs them, and every policy but one
- * evicts such keys unnoticed. A server with an error here gets no new locks.
+ * evicts such keys. A server with an error here gets no new locks.
  */
 export function evictionFinding(info: Info | undefined): Finding {
   if (!info) {
@@ -22,7 +22,7 @@ export function evictionFinding(info: Info | undefined): Finding {
       )
     : problem(
         'warning',
-        'Redis hides its eviction policy; an evicted lock has two holders',
+        'Redis hides its eviction policy; it gets no new locks whenever it evicts keys',
         remedy,
       );
 }

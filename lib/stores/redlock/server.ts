@@ -7,7 +7,6 @@ import { SetupError, wasTurnedAway } from '../redis-client/errors.js';
 import { handshake } from '../redis-client/connection/handshake.js';
 import type { ServerRun } from '../redis-client/connection/handshake.js';
 import { LIMITATIONS } from '../redis-client/limitations.js';
-import { defineScript } from '../redis-client/commands/script.js';
 import { readInfo } from '../redis-client/commands/server-info.js';
 import type { Info } from '../redis-client/commands/server-info.js';
 import type { ServerSetup } from '../redis-client/config/setup.js';
@@ -15,7 +14,8 @@ import type { RawClient } from '../redis-client/config/target.js';
 import type { Ticker } from '../redis-client/connection/ticker.js';
 import type { Copy } from './attempt.js';
 import { evictionFinding } from './eviction.js';
-import { lua } from './lua.generated.js';
+import { Encoder, ownName, VOTES } from './protocol.js';
+import type { Request } from './protocol.js';
 import type { AcquireMode } from './tally.js';
 
 /** What a server's connection needs to know of the others, and tells the store. */
@@ -27,30 +27,12 @@ export interface ServerGroup {
   probed(): boolean;
 }
 
-interface Request {
-  readonly operation: 'acquire' | 'extend' | 'release' | 'inspect' | 'evict';
-  readonly copy: Copy;
-  readonly millis: number;
-  readonly mode: AcquireMode | undefined;
-  readonly deadline: number;
-}
-
-const VOTES = defineScript(lua.votes, lua);
-
-export const SCRIPT_COMMANDS = [
-  ...['time', 'get ?', 'getrange ? 0 0', 'set ? 0 x', 'exists ?'],
-  ...['pttl ?', 'pexpire ? x', 'del ?'],
-];
-
 const RETRY_PAUSE = 20;
-
-/** New locks are sent with a reading of the eviction policy, unless the last is newer than this. */
-const POLICY_VALIDITY = 10;
 
 /** The connection to one server. It carries the requests of one tick in one script call. */
 export class ServerConnection {
   readonly address: string;
-  /** Changes when the server restarts or is flushed. */
+  /** Changes when the server restarts, is flushed or evicts keys. */
   generation = '';
   /** Why the server gets no new locks, or nothing. */
   refusal = '';
@@ -61,7 +43,8 @@ export class ServerConnection {
     size: 256,
   });
   private run?: ServerRun;
-  private policyReadAt = 0;
+  private readonly encoder: Encoder;
+  private hidesPolicy = false;
   private wasDown = false;
 
   /** @param setup Its `prefix` starts with the client's `keyPrefix`. */
@@ -72,6 +55,7 @@ export class ServerConnection {
     private readonly group: ServerGroup,
   ) {
     this.address = addressOf(template.options);
+    this.encoder = new Encoder(setup.prefix);
     this.connection = new Connection(template.options, setup, ticker, {
       handshake: () => this.handshake(),
       probe: () => this.probe(),
@@ -141,28 +125,21 @@ export class ServerConnection {
 
   private sendBatch(batch: Request[]): Promise<unknown[]> {
     return this.send((_, resent) => {
-      const isFresh = systemClock.now() - this.policyReadAt < POLICY_VALIDITY;
-      if (isFresh || !batch.some(isAcquire)) return this.vote(batch, resent);
-      if (this.refusal) return this.readPolicy().then(() => this.vote(batch, resent));
-      // It follows the script in the same round trip, so it can still void the new locks.
-      return Promise.all([this.vote(batch, resent), this.readPolicy()]).then(([votes]) =>
-        votes.map((vote, index) => (isAcquire(batch[index]!) && this.refusal) || vote),
-      );
+      // The remedy takes effect at once.
+      if (!this.refusal || !batch.some(isAcquire)) return this.vote(batch, resent);
+      return this.readPolicy().then(() => this.vote(batch, resent));
     }, batch.at(-1)!.deadline);
   }
 
   private async vote(batch: Request[], resent: boolean): Promise<unknown[]> {
-    const { session, pid, host, prefix, restartGrace } = this.setup;
-    // Once its policy is mended, a server that may have evicted locks gets a grace, as if restarted.
-    const run = this.run!.id + (this.refusal && '-evicting');
-    const header = [session, `${pid} ${host}`, run, restartGrace, this.refusal];
-    const requests = batch.map(({ operation, copy, millis, mode }) => {
-      const { key, id } = copy.attempt;
-      copy.sent = true;
-      return [operation, key, id, `${millis}`, `${mode ?? copy.generation}`, resent];
-    });
-    const json = JSON.stringify([header, ...requests]);
-    const votes = (await this.connection.run(VOTES, [prefix], [json])) as unknown[];
+    const { session, pid, host, restartGrace } = this.setup;
+    const { run, refusal, hidesPolicy, encoder } = this;
+    const header = [session, `${pid} ${host}`, run!.id, restartGrace, refusal, hidesPolicy];
+    const { keys, args } = encoder.encode(header, batch, resent);
+    for (const { copy } of batch) copy.sent = true;
+    const votes = (await this.connection.run(VOTES, keys, args)) as unknown[];
+    const starving = votes.pop();
+    if (starving !== -1) encoder.anyStarving = starving === 1;
     const previous = this.generation;
     this.generation = votes.pop() as string;
     if (previous !== this.generation && this.isReady) this.group.reconnected();
@@ -171,7 +148,7 @@ export class ServerConnection {
 
   private async handshake(): Promise<void> {
     const { prefix, scriptCommands } = this.setup;
-    const key = Buffer.concat([Buffer.from(prefix), Buffer.from('\xffrun-id', 'latin1')]);
+    const key = ownName(prefix, 'run-id');
     const run = await handshake(this.connection.client, () => key, scriptCommands);
     const { id, info } = run;
     if (info?.cluster_enabled === '1') throw new SetupError('This Redis is part of a cluster');
@@ -186,7 +163,7 @@ export class ServerConnection {
   }
 
   private async probe(): Promise<void> {
-    // Only a script sees a flush, and holders must hear of it within the grace.
+    // Only a script sees a flush or an eviction, and holders must hear of it within the grace.
     const poll = this.group.probed() && this.vote([], false);
     await Promise.all([poll, this.readPolicy(), this.run!.verify()]).catch((error: unknown) => {
       if (!isScriptMissing(error)) throw error;
@@ -194,7 +171,7 @@ export class ServerConnection {
     });
   }
 
-  async readPolicy(): Promise<void> {
+  private async readPolicy(): Promise<void> {
     this.notePolicy(await readInfo(this.connection.client, 'memory'));
   }
 
@@ -203,7 +180,7 @@ export class ServerConnection {
     const text = `${this.address}: ${message}. ${remedy}`;
     if (severity !== 'ok') this.connection.warnOnce(text);
     this.refusal = severity === 'error' ? text : '';
-    this.policyReadAt = systemClock.now();
+    this.hidesPolicy = severity === 'warning';
   }
 
   /** A majority hides a server's outage from callers, so the log has to tell of it. */

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
@@ -31,6 +32,31 @@ export const hideInfo =
   };
 
 export const hideReplication = hideInfo('role', 'connected_slaves', 'slave%d', 'master_', 'repl_');
+
+/** Gives scripts no access to keys that they do not declare, nor to the commands in `refused`. */
+export function declaredKeysOnly(...refused: string[]): Rule {
+  const sources = new Map<string, string>();
+  const prelude = `
+    local real, declared = redis, {}
+    for _, key in ipairs(KEYS) do declared[key] = true end
+    local function guarded(call)
+      return function(command, key, ...)
+        local name = string.lower(command)
+        if string.find(' ${refused.join(' ')} ', ' ' .. name .. ' ', 1, true) then return call('refused') end
+        if not key then return call(command) end
+        local takesKey = name ~= 'evalsha' and name ~= 'info' and not string.find(name, '^pub')
+        if takesKey and not declared[key] then error('undeclared key ' .. key) end
+        return call(command, key, ...)
+      end
+    end
+    local redis = setmetatable({ call = guarded(real.call), pcall = guarded(real.pcall) }, { __index = real })`;
+  return ([name, script, ...rest]) => {
+    if (name === 'eval')
+      sources.set(createHash('sha1').update(script, 'latin1').digest('hex'), script);
+    const source = name === 'eval' ? script : name === 'evalsha' && sources.get(script);
+    return source ? ['eval', `${prelude}\n${source}`, ...rest] : undefined;
+  };
+}
 
 /** Takes the first whole command off `text`, whose characters are bytes. */
 function parse(text: string): [words: string[], rest: string] | undefined {

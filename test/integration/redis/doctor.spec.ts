@@ -1,33 +1,13 @@
-import { createHash } from 'node:crypto';
 import { eager, mentioning, problemsOf } from '../redis-client/fixture.js';
-import { service, type Rule } from '../redis-client/service.js';
+import { declaredKeysOnly, service, type Rule } from '../redis-client/service.js';
 import { app, HASH, lockFields, queued, redis, STORE_ERROR } from './fixture.js';
 
-/**
- * Runs each script as a sharded service does: with exactly one key, and no access to another.
- * The commands in `refused` fail inside scripts.
- */
+/** Runs each script as a sharded service does: with exactly one key, and no access to another. */
 function strictScripts(...refused: string[]): Rule {
-  const sources = new Map<string, string>();
-  const prelude = `
-    local real = redis
-    local function guarded(call)
-      return function(command, key, ...)
-        local name = string.lower(command)
-        if string.find(' ${refused.join(' ')} ', ' ' .. name .. ' ', 1, true) then return call('refused') end
-        if not key then return call(command) end
-        local takesKey = name ~= 'evalsha' and not string.find(name, '^pub')
-        if takesKey and key ~= KEYS[1] then error('undeclared key ' .. key) end
-        return call(command, key, ...)
-      end
-    end
-    local redis = setmetatable({ call = guarded(real.call), pcall = guarded(real.pcall) }, { __index = real })`;
-  return ([name, script, count, ...rest]) => {
-    if (name === 'eval')
-      sources.set(createHash('sha1').update(script, 'latin1').digest('hex'), script);
-    const source = name === 'eval' ? script : name === 'evalsha' && sources.get(script);
-    if (!source) return undefined;
-    return ['eval', count === '1' ? `${prelude}\n${source}` : 'error("CROSSSLOT")', count, ...rest];
+  const declared = declaredKeysOnly(...refused);
+  return (words) => {
+    const sent = declared(words) as string[] | undefined;
+    return sent && sent[2] !== '1' ? sent.with(1, 'error("CROSSSLOT")') : sent;
   };
 }
 

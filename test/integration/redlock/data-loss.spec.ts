@@ -1,9 +1,10 @@
+import { Redis } from 'ioredis';
 import type { Claim, StoreContext } from 'nestjs-distributed-lock';
 import { redlockStore } from 'nestjs-distributed-lock/redlock';
 import { systemClock } from '../../../lib/core/clock.js';
 import { sleep, until } from '../../support/until.js';
 import { mentioning, problemsOf, warningsOf } from '../redis-client/fixture.js';
-import { hideInfo, service } from '../redis-client/service.js';
+import { declaredKeysOnly, hideInfo, service, type Rule } from '../redis-client/service.js';
 import { afterTest, proxyTo } from '../redis/fixture.js';
 import { useRedlock } from './servers.js';
 
@@ -11,6 +12,9 @@ const redlock = useRedlock();
 const { connect, copiesOf } = redlock;
 const onAll = (command: string, ...args: (string | number)[]) =>
   Promise.all(redlock.server.nodes.map((node) => node.call(command, ...args)));
+
+const urlsBehind = (rule: Rule) =>
+  Promise.all(redlock.server.ports.map(async (port) => (await service(port, [rule])).url));
 
 it('keeps a held lock through FLUSHALL on every server', async () => {
   const [a, b] = [await connect(), await connect()];
@@ -38,28 +42,48 @@ it('counts the grace from the first client, however long an empty server has bee
 });
 
 describe('on servers that can evict', () => {
-  afterEach(() => onAll('CONFIG', 'SET', 'maxmemory', 0, 'maxmemory-policy', 'noeviction'));
+  const RESTORE = ['CONFIG', 'SET', 'maxmemory', '0', 'maxmemory-policy', 'noeviction'] as const;
+  afterEach(() => onAll(...RESTORE));
   const CACHE = ['SET', 'maxmemory', '1gb', 'maxmemory-policy', 'volatile-lru'];
 
-  it('grants nothing, names the remedy, and lets holders reclaim once it is applied', async () => {
-    const [a, idle] = [await connect(), await connect()];
+  /** Evicts every key that expires, and leaves no trace of that in the servers' settings. */
+  const EVICT = ['CONFIG', 'SET', 'maxmemory', '1', 'maxmemory-policy', 'volatile-lru'];
+  async function evictUnseen() {
+    for (const { port } of redlock.server.nodes) {
+      const client = afterTest(new Redis(port, '127.0.0.1'), (one) => one.disconnect());
+      await client.ping();
+      await client.pipeline([EVICT, ['PING'], RESTORE].map((words) => ['call', ...words])).exec();
+    }
+  }
+
+  it('grants nothing, names the remedy, and goes on once it is applied', async () => {
+    const a = await connect();
     const warnings = warningsOf(a);
     const lock = await a.acquire('cached', { ttl: '5m' });
     await onAll('CONFIG', ...CACHE);
-    await sleep(20);
-    await expect(idle.acquire('new')).rejects.toThrow(/volatile-lru.*noeviction/);
+    const b = redlock.track({ store: redlockStore(redlock.server.urls) });
+    await expect(b.acquire('new')).rejects.toThrow(/volatile-lru.*noeviction/);
     await lock.extend('5m');
     await until(() => warnings.length === 3);
+    await expect(a.acquire('new')).rejects.toThrow(/volatile-lru.*noeviction/);
     expect(await problemsOf(a)).toEqual([
       mentioning('0 of 3', 'error'),
       ...Array(3).fill(mentioning('volatile-lru', 'error')),
     ]);
 
-    await sleep(2100);
-    await onAll('DEL', 'lock:cached');
-    await onAll('CONFIG', 'SET', 'maxmemory-policy', 'noeviction');
-    const b = redlock.track({ store: redlockStore(redlock.server.urls) });
+    await onAll(...RESTORE);
     expect(await b.tryAcquire('cached')).toBeNull();
+    await b.withLock('new', () => {});
+    await lock.release();
+  });
+
+  it('keeps a lock that is evicted between two readings of the policy', async () => {
+    const [a, b] = [await connect(), await connect()];
+    const lock = await a.acquire('evicted', { ttl: '5m' });
+    await until(async () => (await copiesOf('lock:evicted')) === 3);
+    await evictUnseen();
+    expect(await b.tryAcquire('evicted')).toBeNull();
+    await lock.extend('5m');
     await lock.release();
   });
 
@@ -69,18 +93,42 @@ describe('on servers that can evict', () => {
     await locks.withLock('minority', async () => expect(await copiesOf('lock:minority')).toBe(2));
   });
 
-  it('warns where the policy is hidden', async () => {
-    const rules = [hideInfo('maxmemory', 'run_id')];
-    const proxies = await Promise.all(redlock.server.ports.map((port) => service(port, rules)));
-    const urls = proxies.map(({ url }) => url);
-    const locks = redlock.track({
-      store: redlockStore(urls, { prefix: 'hidden:', restartGrace: 1 }),
-    });
-    const warnings = warningsOf(locks);
-    await locks.withLock('k', () => {});
+  it('refuses with the remedy once a server that hides its policy evicts', async () => {
+    await onAll('CONFIG', 'RESETSTAT');
+    const urls = await urlsBehind(hideInfo('maxmemory', 'run_id'));
+    const [a, b] = [0, 1].map(() =>
+      redlock.track({ store: redlockStore(urls, { prefix: 'hidden:' }) }),
+    );
+    const warnings = warningsOf(a);
+    const lock = await a.acquire('k', { ttl: '5m' });
     expect(warnings).toContainEqual(expect.stringContaining('hides its eviction policy'));
-    expect(await problemsOf(locks)).toContainEqual(mentioning('hides its eviction policy'));
+    expect(await problemsOf(b)).toContainEqual(mentioning('hides its eviction policy'));
+    await evictUnseen();
+    await expect(b.tryAcquire('k')).rejects.toThrow(/evicted.*noeviction/);
+    await lock.extend('5m');
+    await lock.release();
   });
+
+  it('refuses a server that will not tell a script what it evicts', async () => {
+    const locks = redlock.track({
+      store: redlockStore(await urlsBehind(declaredKeysOnly('info'))),
+    });
+    await expect(locks.acquire('k')).rejects.toThrow(/no telling.*redisStore/);
+    expect(await problemsOf(locks)).toContainEqual(mentioning('0 of 3', 'error'));
+  });
+});
+
+it('declares every key, also those of a waiter that starves', async () => {
+  const urls = await urlsBehind(declaredKeysOnly());
+  const [a, b] = [await connect({}, { urls }), await connect({}, { urls })];
+  const lock = await a.acquire('declared');
+  const next = b.acquire('declared', { wait: '30s' });
+  await until(() => copiesOf('lock:?starving:declared'));
+  await a.withLock('other', () => lock.extend('1m'));
+  await lock.release();
+  await next;
+  expect(await a.forceRelease('declared')).toBe(true);
+  expect(await problemsOf(a)).toEqual([]);
 });
 
 it("renews and reclaims another connection's lock, and leaves it alone when it closes", async () => {

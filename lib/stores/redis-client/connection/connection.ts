@@ -56,13 +56,20 @@ export class Connection {
     void this.open();
   }
 
-  /** Sends the script's text only when this socket has not sent it yet. */
-  run(script: Script, keys: string[], args: string[]): Promise<unknown> {
+  /**
+   * Sends the script's text only when this socket has not sent it yet.
+   *
+   * @param keys If any is a buffer, the first must be.
+   */
+  run(script: Script, keys: (string | Buffer)[], args: string[]): Promise<unknown> {
     const known = this.scripts.has(script);
     if (!known) this.scripts.add(script);
-    const command = new Command(known ? 'evalsha' : 'eval', [], { replyEncoding: 'utf8' });
-    // The constructor would flatten them, which is a tenth of the store's whole cost.
-    command.args = [known ? script.sha : script.source, `${keys.length}`].concat(keys, args);
+    // The constructor sees from this whether the command is binary.
+    const sample = typeof keys[0] === 'string' ? [] : [keys[0]!];
+    const command = new Command(known ? 'evalsha' : 'eval', sample, { replyEncoding: 'utf8' });
+    // It would flatten the real arguments, which is a tenth of the store's whole cost.
+    const head: (string | Buffer)[] = [known ? script.sha : script.source, `${keys.length}`];
+    command.args = head.concat(keys, args);
     return this.client.sendCommand(command) as Promise<unknown>;
   }
 

@@ -1,46 +1,71 @@
--- One server's votes on a batch of requests, each [operation, key, id, milliseconds, detail, resent].
+-- One server's votes on a batch of requests, each [operation, id, milliseconds, detail, extra].
 -- A vote is 1 for yes, 0 for "not yours", [refusal, milliseconds, holder], or an error's text.
--- After the votes comes the generation of the server's data: the end of its last grace.
+-- After the votes come the generation of the server's data, which is the end of its last grace,
+-- and whether any waiter starves: 1, 0, or -1 if the script did not look.
 --
+-- KEYS are the marker, the flag that a waiter starves, each request's lock, and the waiters' notes.
 -- A lock is a string that starts with the 32 hex digits of its id and expires, as in redlock.
--- The store's own names have the byte 255, which never occurs in a key.
-local base, batch = KEYS[1], cjson.decode(ARGV[1])
-local session, owner, run, grace, refusal = unpack(batch[1])
+local marker, starvingFlag, batch = KEYS[1], KEYS[2], cjson.decode(ARGV[1])
+local session, owner, run, grace, refusal, hidesPolicy = unpack(batch[1])
 local call, try = redis.call, redis.pcall
 
 -- A grace that ends this much later than a new one would shows that the clock was set back.
 local CLOCK_JUMP = 30000
 
-local marker = base .. '\255run'
-local markedRun, generation = string.match(call('GET', marker) or '', '^(%S+) (%d+)$')
-local now, graceLeft, signature, anyStarving
+local markedRun, generation, markedEvictions =
+  string.match(call('GET', marker) or '', '^(%S+) (%d+) (%d+)$')
+local now, graceLeft, signature, anyStarving, hasEvicted
 
--- Put off until needed, since plain releases do without it.
-local function readClock()
-  local time = call('TIME')
-  now = time[1] * 1000 + math.floor(time[2] / 1000)
-  -- A restart or a flush may have taken locks. No client has been given a vote since.
-  if markedRun ~= run or generation - now > grace + CLOCK_JUMP then
-    generation = string.format('%d', now + grace)
-    -- Redis lets a script write when out of memory only once it has deleted something.
-    call('DEL', marker)
-    call('SET', marker, run .. ' ' .. generation)
-  end
-  graceLeft = generation - now
-  signature = string.format(' %d %s', now, owner)
-  anyStarving = call('EXISTS', base .. '\255starving') == 1
+-- What follows `label` in a section of INFO. A plain search is the fastest.
+local function readInfo(section, label)
+  local text = try('INFO', section)
+  local _, last = string.find(type(text) == 'string' and text or '', label, 1, true)
+  return last and string.match(text, '^%S+', last + 1)
 end
 
-if markedRun ~= run then readClock() end
+-- Read in the same script as the locks, so that no eviction can come in between.
+local function countEvictions()
+  local count = readInfo('stats', '\nevicted_keys:')
+  if count then return count end
+  if readInfo('memory', '\nmaxmemory_policy:') ~= 'noeviction' and refusal == '' then
+    refusal = 'There is no telling whether Redis evicts locks. Let scripts run INFO, or use redisStore'
+  end
+  return '0'
+end
+
+-- Put off until needed, since plain releases do without it.
+local function readServer()
+  local time, evictions = call('TIME'), countEvictions()
+  now = time[1] * 1000 + math.floor(time[2] / 1000)
+  graceLeft, hasEvicted = (generation or 0) - now, evictions ~= markedEvictions
+  -- A restart, a flush or an eviction may have taken locks. No client has been given a vote since.
+  -- Holders check all their locks in each generation, so steady evictions make only a few.
+  if markedRun ~= run or hasEvicted and graceLeft <= 0.75 * grace or graceLeft > grace + CLOCK_JUMP then
+    generation = string.format('%d', now + grace)
+    graceLeft, hasEvicted = generation - now, false
+    -- Redis lets a script write when out of memory only once it has deleted something.
+    call('DEL', marker)
+    call('SET', marker, run .. ' ' .. generation .. ' ' .. evictions)
+  end
+  -- The grace of a full cache never ends, and here the client cannot tell that from the policy.
+  if hidesPolicy and graceLeft > 0 and evictions ~= '0' then
+    refusal = 'Redis has evicted keys, which may be locks. Set maxmemory-policy to noeviction, or use redisStore'
+  end
+  signature = string.format(' %d %s', now, owner)
+  anyStarving = call('EXISTS', starvingFlag)
+end
+
+-- An empty batch is a holder's look for lost data.
+if markedRun ~= run or #batch == 1 then readServer() end
 
 -- Takes or frees a lock that nothing stands in the way of. Returns whether that was all.
 local function atOnce(operation, name, id, millis)
   if operation == 'release' and millis == '0' then
     local record = try('GET', name)
     return type(record) == 'string' and string.sub(record, 1, 32) == id and call('DEL', name)
-  elseif operation == 'acquire' and refusal == '' then
-    if not now then readClock() end
-    local set = graceLeft <= 0 and not anyStarving
+  elseif operation == 'acquire' then
+    if not now then readServer() end
+    local set = refusal == '' and graceLeft <= 0 and anyStarving == 0
       and try('SET', name, id .. signature, 'NX', 'PX', millis)
     return set and set.ok
   end
@@ -52,16 +77,16 @@ end
 
 local votes, operations = {}
 for i = 2, #batch do
-  local request = batch[i]
-  if atOnce(request[1], base .. request[2], request[3], request[4]) then
+  local request, name = batch[i], KEYS[i + 1]
+  if atOnce(request[1], name, request[2], request[3]) then
     votes[i - 1] = 1
   else
-    if not now then readClock() end
+    if not now then readServer() end
     operations = operations or loadOperations()
     -- One request's error, such as a lack of memory, must not fail the releases beside it.
-    local ok, vote = pcall(operations[request[1]], unpack(request, 2))
+    local ok, vote = pcall(operations[request[1]], name, unpack(request, 2))
     votes[i - 1] = ok and vote or type(vote) == 'table' and vote.err or tostring(vote)
   end
 end
-votes[#batch] = generation
+votes[#batch], votes[#batch + 1] = generation, anyStarving or -1
 return votes
