@@ -52,6 +52,11 @@ export class Primary {
     return this.connection.state === 'ready' ? this.session?.incarnation : undefined;
   }
 
+  /** That of the last incarnation, also while there is no socket. */
+  get lastId(): string | undefined {
+    return this.session?.incarnation.id;
+  }
+
   close(): void {
     this.connection.close();
     this.role.verifier.disconnect();

@@ -90,6 +90,26 @@ it('leaves an old primary that is still up when its address leads elsewhere', as
   expect((await app(replica.url).inspect('moved')).holders).toMatchObject([{ token: lock.token }]);
 });
 
+it.each(['dies', 'hangs', 'stays up'])(
+  'keeps a lock that a lagging replica lacks when that is promoted, and the old primary %s',
+  async (fate) => {
+    const { primary, stream, replica } = await replicated();
+    let { port } = primary;
+    const address = await proxyTo(async () => ({ host: '127.0.0.1', port }));
+    const a = app(address.url, eager, 20_000);
+    await a.withLock('first', () => {});
+    stream.delay(900);
+    await a.withLock('first', () => {});
+    const lock = await a.acquire('k', { ttl: '5m' });
+    await replica.call('REPLICAOF', 'NO', 'ONE');
+    if (fate === 'dies') await primary.kill();
+    if (fate === 'hangs') primary.freeze();
+    port = replica.port;
+    expect(await app(address.url, { restartGrace: 3000 }).tryAcquire('k')).toBeNull();
+    expect(lock.held).toBe(true);
+  },
+);
+
 it('is served under Sentinel though one sentinel sees the primary as down', async () => {
   const server = afterTest(await startSentinel({ downAfter: 30_000 }), (one) => one.stop());
   const [doubter] = server.sentinels;

@@ -19,6 +19,9 @@ export interface ConnectionHooks {
 /** The least time between two calls for credentials on behalf of one open socket. */
 const CREDENTIALS_PAUSE = 250;
 
+/** A silence that is longer than a WAIT makes it worth looking for another server. */
+const SUSPECT_AFTER = 600;
+
 /** Keeps one socket open, and replaces it promptly when it breaks or falls silent. */
 export class Connection {
   readonly client: Redis;
@@ -54,6 +57,11 @@ export class Connection {
     });
     ticker.listeners.add(this.tick);
     void this.open();
+  }
+
+  /** It has waited a while for the server, though not yet long enough to give the socket up. */
+  get isSilent(): boolean {
+    return this.state !== 'down' && this.silentTicks * TICK >= SUSPECT_AFTER;
   }
 
   /**

@@ -101,18 +101,23 @@ export async function withClient<T>(
   node: RedisOptions,
   setup: ServerSetup,
   work: (client: Redis) => Promise<T>,
+  signal?: AbortSignal,
 ): Promise<T> {
   const client = createClient(node, setup.timeout);
   client.options.commandTimeout = setup.timeout;
   let cause: unknown;
   onError(client, (error) => (cause ??= error));
+  const disconnect = () => client.disconnect();
+  signal?.addEventListener('abort', disconnect);
   try {
     Object.assign(client.options, (await fetchCredentials(setup))?.login);
+    signal?.throwIfAborted();
     await client.connect();
     return await work(client);
   } catch (error) {
     throw redacted(cause ?? error);
   } finally {
-    client.disconnect();
+    signal?.removeEventListener('abort', disconnect);
+    disconnect();
   }
 }

@@ -69,6 +69,12 @@ export class Replicas {
     return this.refusedSince !== undefined;
   }
 
+  /** Whether a replica that could be promoted may be without a lock that was granted. */
+  get mayLackLocks(): boolean {
+    const { inSync = 0, present = 0 } = this.census ?? {};
+    return this.isInDoubt || (this.canWait && inSync < present);
+  }
+
   /** The doubt has outlasted a request, so new ones fail after one check. */
   get isGivenUp(): boolean {
     return this.ticker.now() - (this.refusedSince ?? Infinity) > this.setup.timeout;

@@ -12,6 +12,9 @@ import type { Topology, TopologyEvents } from './topology.js';
 
 const REFRESH_INTERVAL = 200;
 
+const isSound = ({ incarnation, connection, replicas }: Primary): boolean =>
+  incarnation !== undefined && !connection.isSilent && !replicas.isInDoubt;
+
 /**
  * Commands go over connections of our own, since the redirections of ioredis would reorder them
  * and part a script from its WAIT.
@@ -55,13 +58,17 @@ export class ClusterTopology implements Topology {
 
   private readonly isHealthy = (shardKey: string): boolean => {
     const primary = this.byShard.get(shardKey);
-    return primary?.incarnation !== undefined && !primary.replicas.isInDoubt;
+    return primary !== undefined && isSound(primary);
   };
 
   private async refresh(): Promise<void> {
     const { signal } = this.closing;
     const startedAt = this.ticker.now();
-    const seeds = this.fault ? [] : (this.map?.nodes ?? []);
+    // A node that hangs would hold the answer up, and one that was replaced may not know it.
+    const seeds = (this.fault ? [] : (this.map?.nodes ?? [])).filter((node) => {
+      const primary = this.byAddress.get(addressOf(node));
+      return !primary || isSound(primary);
+    });
     this.nextRefreshAt = Infinity;
     try {
       this.map = await discoverCluster(this.template, seeds, this.setup, signal);

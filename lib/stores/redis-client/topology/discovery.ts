@@ -12,7 +12,7 @@ import type { ServerSetup } from '../config/setup.js';
 
 /** A cluster's layout, as one of its nodes saw it. */
 export interface ClusterMap {
-  readonly nodes: ClusterNode[];
+  readonly nodes: Pick<RedisOptions, 'host' | 'port'>[];
   readonly primaries: RedisOptions[];
   primaryOf(key: string): RedisOptions | undefined;
 }

@@ -6,12 +6,14 @@ import { SentinelVerifier } from '../replication/sentinel-verifier.js';
 import type { ClientSetup } from '../config/setup.js';
 import type { Ticker } from '../connection/ticker.js';
 import { subscribe } from './subscriber.js';
+import { SuccessorWatch } from './successor-watch.js';
 import type { Topology, TopologyEvents } from './topology.js';
 
 /** One primary at a time: at a fixed address, or wherever Sentinel says. */
 export class SingleTopology implements Topology {
   private readonly primary: Primary;
   private readonly subscriber: Connection | undefined;
+  private readonly successorWatch: SuccessorWatch;
   private serverId?: string;
 
   constructor({ options }: Redis, setup: ClientSetup, ticker: Ticker, events: TopologyEvents) {
@@ -25,6 +27,7 @@ export class SingleTopology implements Topology {
         events.changed();
       },
     });
+    this.successorWatch = new SuccessorWatch(this.primary, options, setup, ticker);
   }
 
   primaryFor(): Primary {
@@ -36,13 +39,14 @@ export class SingleTopology implements Topology {
   }
 
   close(): void {
+    this.successorWatch.close();
     this.primary.close();
     this.subscriber?.close();
   }
 
   /** The old server may still be up, and the subscriber would hear nothing there. */
   private followPrimary(): void {
-    const id = this.primary.incarnation?.id ?? this.serverId;
+    const id = this.primary.lastId;
     if (this.serverId && id !== this.serverId) this.subscriber?.drop(new Error('Primary changed'));
     this.serverId = id;
   }
