@@ -55,11 +55,16 @@ export interface Taken {
   readonly joined?: boolean;
 }
 
+/** The store grants nothing yet, as after a restart. The delay does not count as waiting. */
+export interface Later {
+  readonly status: 'later';
+  readonly retryIn: number;
+}
+
 export type Answer =
   | Grant
   | Taken
-  /** The store grants nothing yet, as after a restart. The delay does not count as waiting. */
-  | { readonly status: 'later'; readonly retryIn: number }
+  | Later
   /** Something that is not a lock, and never expires, has the lock's name. */
   | { readonly status: 'foreign' }
   /** The key's holders or waiters use this other number of permits. */
@@ -177,7 +182,7 @@ export interface StoreConnection {
    * higher token and a full ttl. Resolves `undefined` when there is no such place; sent twice, it
    * resolves the same grant. Needs `tickets`.
    */
-  adopt?(claim: Claim, ticket: string): Promise<Grant | undefined>;
+  adopt?(claim: Claim, ticket: string): Promise<Grant | Later | undefined>;
   /**
    * Keeps up to `LONGEST_ANNOTATION` bytes of text with a held claim, for `inspect` to show, until
    * it is replaced or the claim ends. `''` removes it. It does nothing if the claim does not hold.

@@ -1,8 +1,7 @@
-import type { Answer, Claim, Finding, Grant, HeldLock } from '../../contract/store.js';
+import type { Answer, Claim, Finding, Grant, HeldLock, Later } from '../../contract/store.js';
 import type { LockState, StoreConnection } from '../../contract/store.js';
 import { RedisClient } from '../redis-client/client.js';
 import type { Template } from '../redis-client/config/target.js';
-import { afterDelays } from './delays.js';
 import { diagnose } from './diagnose.js';
 import { inspect, list, readClaims } from './inspector.js';
 import { fieldOf } from './layout.js';
@@ -18,6 +17,7 @@ export class RedisConnection implements StoreConnection {
   private readonly shards: Shard[];
   private readonly migrations: Migration[];
   private readonly termsOf: (claim: Claim) => string;
+  private readonly adoptedIn = new Set<Shard>();
   private announcing = false;
 
   constructor(
@@ -58,13 +58,9 @@ export class RedisConnection implements StoreConnection {
     return this.send('transfer', claim, Math.ceil(ttl), `${token} ${ticket}`);
   }
 
-  /** The contract has no "later" for this, so it sits out what it can of a grace period. */
-  async adopt(claim: Claim, ticket: string): Promise<Grant | undefined> {
-    const { clock, timeout } = this.setup;
-    const ask = (): Promise<Answer | undefined> => this.take('adopt', claim, `- ${ticket}`);
-    const answer = await afterDelays(ask, 0.8 * timeout, clock);
-    if (answer?.status !== 'later') return answer as Grant | undefined;
-    throw new Error(`Redis grants nothing for ${answer.retryIn} ms; the ticket is still good`);
+  adopt(claim: Claim, ticket: string): Promise<Grant | Later | undefined> {
+    this.adoptedIn.add(this.shardOf(claim.key));
+    return this.take('adopt', claim, `- ${ticket}`) as Promise<Grant | Later | undefined>;
   }
 
   annotate(claim: Claim, text: string): Promise<void> {
@@ -155,6 +151,8 @@ export class RedisConnection implements StoreConnection {
     this.setup.clock.defer(() => {
       this.announcing = false;
       this.setup.listener.reconnected();
+      // Even with no lock left, an adopter's last token shows whether its ticket has come back.
+      for (const shard of this.adoptedIn) shard.ask('check', '', '- 0').catch(() => undefined);
     });
   }
 }

@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import type { Answer, Claim, Finding, StoreConnection } from '../../contract/store.js';
 import type { Clock } from '../../core/clock.js';
 import { ok } from '../redis-client/diagnose.js';
-import { afterDelays } from './delays.js';
 import type { Setup } from './options.js';
 
 export type Connect = (setup: Setup) => StoreConnection;
@@ -56,7 +55,12 @@ async function passOn(
   clock: Clock,
 ) {
   const acquire = async <Status extends Answer['status']>(by: StoreConnection, status: Status) => {
-    const answer = await afterDelays(() => by.acquire(claim), LONGEST_DELAY, clock);
+    const giveUpAt = clock.now() + LONGEST_DELAY;
+    let answer = await by.acquire(claim);
+    while (answer.status === 'later' && clock.now() + answer.retryIn <= giveUpAt) {
+      await clock.sleep(answer.retryIn);
+      answer = await by.acquire(claim);
+    }
     if (answer.status === status) return answer as Extract<Answer, { status: Status }>;
     if (answer.status !== 'later') throw new Error(`it was ${answer.status}, and not ${status}`);
     throw new Error('Redis grants nothing yet, as after a loss of data or during an upgrade');

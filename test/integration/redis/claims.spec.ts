@@ -1,3 +1,4 @@
+import type { Grant } from 'nestjs-distributed-lock';
 import { sleep, until } from '../../support/until.js';
 import { bare, lockFields, range, redis } from './fixture.js';
 
@@ -70,8 +71,8 @@ describe('a ticket', () => {
     expect(await b.adopt(b.claim('k'), 'f'.repeat(32))).toBeUndefined();
     expect(await b.adopt(b.claim('other'), TICKET)).toBeUndefined();
     expect(await b.adopt(b.claim('k', { mode: 'read' }), TICKET)).toBeUndefined();
-    const grant = await b.adopt(adopter, TICKET);
-    expect(grant!.token).toBeGreaterThan(token);
+    const grant = (await b.adopt(adopter, TICKET)) as Grant;
+    expect(grant.token).toBeGreaterThan(token);
     expect(await b.adopt(adopter, TICKET)).toEqual(grant);
     expect(await b.adopt(b.claim('k'), TICKET)).toBeUndefined();
     expect(await a.acquire(waiter)).toMatchObject({ status: 'taken', joined: false });
@@ -99,7 +100,7 @@ describe('a ticket', () => {
     await server.call('FLUSHALL');
     expect(await a.transfer(claim, TICKET, 60_000)).toBe(true);
     const patient = bare(server.url, 6000, { restartGrace: 60_000 });
-    await expect(patient.adopt(patient.claim('k'), TICKET)).rejects.toThrow('still good');
+    expect(await patient.adopt(patient.claim('k'), TICKET)).toMatchObject({ status: 'later' });
     expect(await b.adopt(b.claim('k'), TICKET)).toMatchObject({ status: 'granted' });
   });
 });

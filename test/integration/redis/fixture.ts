@@ -108,7 +108,9 @@ interface Callable {
 /** The fields of the hash that belong to locks and their claims. */
 export async function lockFields(server: Callable, hash = HASH) {
   const fields = await server.call<string[]>('HKEYS', hash);
-  return fields.filter((field) => !/^~(state|fence|format|epoch:\w+)$/.test(field)).sort();
+  return fields
+    .filter((field) => !/^~(state|fence|format|restored|void|epoch:\w+)$/.test(field))
+    .sort();
 }
 
 /** How often each command has run, in scripts too. */

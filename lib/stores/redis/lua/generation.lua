@@ -13,14 +13,22 @@ local wasReplaced = newServer ~= NONE and newServer ~= server
 -- A proxy can switch to a replica that is behind, and show no other sign of it.
 local wasRolledBack = generation == knownGeneration and storedFence < knownToken + 0
 if not generation or wasReplaced or wasRolledBack then
+  if generation then changes['~restored'] = format('%d %d', storedFence, now) end
   fence = math.max(fence, micros) + 1
   generation, closedAt = format('%d', fence), format('%d', now)
   if newServer ~= NONE or not server then server = newServer end
   -- So long a value also makes Redis index the hash, where it would search a small one in order.
   changes['~format'] = '2: the locks of nestjs-distributed-lock, which must not be edited by hand'
 end
--- Tokens can be ahead of the clock: it may have gone back, and spans reserve many at once.
-if generation ~= knownGeneration then fence = math.max(fence, knownToken + 0, spanEnd + 0) end
+if generation ~= knownGeneration then
+  -- Tokens can be ahead of the clock: it may have gone back, and spans reserve many at once.
+  fence = math.max(fence, knownToken + 0, spanEnd + 0)
+  -- A token that the restored data never gave shows that grants were lost, and with them perhaps
+  -- the use of a ticket. After a restart or failover that lost none, tickets stay good.
+  local restored = changes['~restored'] or call('HGET', hash, '~restored') or ''
+  local restoredFence, restoredAt = string.match(restored, '^(%d+) (%d+)$')
+  if restoredFence and restoredFence + 0 < knownToken + 0 then changes['~void'] = restoredAt end
+end
 
 if epoch ~= storedEpoch then changes[epochField] = format('%s %d', epoch, now + EPOCH_TTL) end
 

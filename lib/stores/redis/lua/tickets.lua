@@ -8,8 +8,10 @@ function operations.transfer(lock, request)
     return 1
   end
   local holder = findOrReclaim(lock, request)
-  if holder then rename(lock, holder, name, request.millis) end
-  return holder and 1 or 0
+  if not holder then return 0 end
+  holder.since = format('%d', now)
+  rename(lock, holder, name, request.millis)
+  return 1
 end
 
 function operations.adopt(lock, request)
@@ -20,9 +22,11 @@ function operations.adopt(lock, request)
   end
   local ticket, claim = findHolder(lock, 't' .. request.argument), claimOf(request)
   if not ticket or ticket.access ~= claim.access or ticket.weight ~= claim.weight then return 0 end
-  -- A snapshot can bring back a ticket that was used, and its adopter may yet reclaim.
+  -- A snapshot can bring back a ticket that was used, and its adopter may yet reclaim or tell.
   if pause > 0 then return { 'later', pause } end
   removeHolder(lock, ticket)
+  local voidBefore = changes['~void'] or call('HGET', hash, '~void') or 0
+  if ticket.since + 0 < voidBefore + 0 then return 0 end
   addHolder(lock, claim, nextToken(lock.top), request.millis)
   return fence
 end

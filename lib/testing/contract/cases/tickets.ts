@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { Grant } from '../../../contract/store.js';
 import { LOST, MISUSE } from '../case-context.js';
 import type { Cases, CaseContext } from '../case-context.js';
 import { PATIENCE, sleep, times } from '../timing.js';
@@ -92,7 +93,7 @@ export const tickets: Cases = {
     assert.deepEqual([await transfer(), await transfer()], [true, true]);
     assert.equal(await giver.connection.renew(given, long.ttl, token), 0);
 
-    const adopt = async () => (await taker.connection.adopt!(taken, ticket))?.token;
+    const adopt = async () => ((await taker.connection.adopt!(taken, ticket)) as Grant).token;
     const adopted = await adopt();
     assert.ok(adopted! > token!);
     assert.equal(await adopt(), adopted);

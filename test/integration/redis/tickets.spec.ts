@@ -1,0 +1,56 @@
+import { app, redis } from './fixture.js';
+
+const LONG = { ttl: '10m' } as const;
+const LOST = { code: 'LOCK_LOST' };
+const GRACE = { restartGrace: 500 };
+
+type App = ReturnType<typeof app>;
+
+const issue = async (locks: App, key: string, options = {}) =>
+  (await locks.acquire(key, options)).transfer(LONG);
+
+it('keeps unused tickets through a restart that loses nothing, and sits out the grace', async () => {
+  const server = await redis();
+  const a = app(server.eagerUrl);
+  const [used, unused] = [await issue(a, 'used'), await issue(a, 'unused')];
+  await (await a.adopt(used)).release();
+  await server.restart();
+
+  // The grace period is longer than a request may take.
+  const b = app(server.url, {}, 1500);
+  expect((await b.adopt(unused)).held).toBe(true);
+  await expect(b.adopt(used)).rejects.toMatchObject(LOST);
+});
+
+it('refuses used tickets that an old snapshot has brought back, and frees their keys', async () => {
+  const server = await redis();
+  const [a, adopter] = [app(server.url, GRACE), app(server.url, GRACE)];
+  const earlier = await a.acquire('earlier', LONG);
+  const tickets = [
+    await issue(a, 'released'),
+    await issue(a, 'shared', { mode: 'read' }),
+    await issue(a, 'held'),
+  ];
+  await server.call('SAVE');
+  const [released, ...held] = await Promise.all(tickets.map((one) => adopter.adopt(one, LONG)));
+  await released.release();
+  await server.kill();
+  await server.restart();
+
+  const b = app(server.url, GRACE);
+  for (const ticket of tickets) await expect(b.adopt(ticket)).rejects.toMatchObject(LOST);
+  expect(held.map((lock) => lock.held)).toEqual([true, true]);
+  await b.withLock('released', () => {}, { wait: 0 });
+  expect((await b.adopt(await earlier.transfer(LONG))).held).toBe(true);
+});
+
+it('hears of the lost adoption from an adopter that is idle', async () => {
+  const server = await redis();
+  const [a, adopter] = [app(server.url, GRACE), app(server.url, GRACE)];
+  const ticket = await issue(a, 'k');
+  await server.call('SAVE');
+  await (await adopter.adopt(ticket)).release();
+  await server.kill();
+  await server.restart();
+  await expect(app(server.url).adopt(ticket)).rejects.toMatchObject(LOST);
+});
