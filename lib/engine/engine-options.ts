@@ -74,7 +74,7 @@ export function resolveEngineSettings(options: EngineOptions): EngineSettings {
   };
 }
 
-function checkStore(store: LockStore | undefined, name: string): void {
+export function checkStore(store: LockStore | undefined, name: string): void {
   // The value is not shown: a URL given by mistake may hold a password.
   if (typeof store?.connect !== 'function' || !store.capabilities) {
     const option = name === DEFAULT_STORE ? 'store' : `stores.${name}`;

@@ -1,21 +1,27 @@
 import { AssertionError } from 'node:assert';
 import { inspect, isDeepStrictEqual } from 'node:util';
 import { isRegExp } from 'node:util/types';
+import type { LockStore } from '../contract/store.js';
 import { createLockService } from '../create-lock-service.js';
 import type { LockModuleOptions } from '../create-lock-service.js';
 import { bindLocks } from '../nest/decorator/binding.js';
 import { LockUsageError } from '../core/errors.js';
+import { checkStore } from '../engine/engine-options.js';
 import type { LockCall } from '../engine/events.js';
+import { DEFAULT_STORE } from '../engine/options.js';
 import { checkKey } from '../core/keys.js';
 import { checkOptionNames, invalid } from '../core/validation.js';
 import type { LockService } from '../lock.service.js';
+import { limitedLike } from './limited-store.js';
 import { matches, Simulation } from './simulation.js';
 import type { KeyPattern } from './simulation.js';
 
 /** The module's options. The breaker, metrics and logging are off unless you set them. */
 export interface LockTestOptions extends Omit<LockModuleOptions, 'store' | 'stores'> {
-  /** The names of the app's further stores. Each becomes a memory store. */
-  stores?: readonly string[];
+  /** The app's real store. It is never opened, but the kit refuses what it would refuse. */
+  store?: LockStore;
+  /** The app's further stores, or only their names. Each becomes a memory store. */
+  stores?: Record<string, LockStore> | readonly string[];
 }
 
 export interface BusyOptions {
@@ -115,9 +121,19 @@ export function createLockTestKit(options: LockTestOptions = {}): LockTestKit {
 /** @internal */
 export function simulatedOptions(
   simulation: Simulation,
-  { stores = [], ...options }: LockTestOptions,
+  { store, stores = [], ...options }: LockTestOptions,
 ): LockModuleOptions {
-  if (!Array.isArray(stores)) throw invalid('stores', 'an array of names', stores);
+  if (typeof stores !== 'object' || stores === null) {
+    throw invalid('stores', 'an array of names, or an object of stores', typeof stores);
+  }
+  const standIn = (name: string, real?: LockStore): LockStore => {
+    if (real === undefined) return simulation.createStore();
+    checkStore(real, name);
+    return limitedLike(real, simulation.createStore());
+  };
+  const named: [string, LockStore?][] = Array.isArray(stores)
+    ? stores.map((name: string) => [name])
+    : Object.entries(stores);
   return {
     // An open breaker would make one test's outage last into the next step.
     breaker: false,
@@ -128,8 +144,8 @@ export function simulatedOptions(
     // Fake timers can skip past a deadline before the reply is read.
     storeTimeout: '24d',
     ...options,
-    store: simulation.createStore(),
-    stores: Object.fromEntries(stores.map((name: string) => [name, simulation.createStore()])),
+    store: standIn(DEFAULT_STORE, store),
+    stores: Object.fromEntries(named.map(([name, real]) => [name, standIn(name, real)])),
   };
 }
 

@@ -12,7 +12,10 @@ import {
   LockUsageError,
   memoryStore,
 } from 'nestjs-distributed-lock';
+import { postgresStore } from 'nestjs-distributed-lock/postgres';
+import { redlockStore } from 'nestjs-distributed-lock/redlock';
 import { createLockTestKit, LockTestingModule, LockTestKit } from 'nestjs-distributed-lock/testing';
+import { closeAfterTest } from './fixtures.js';
 
 const HOUR = 3_600_000;
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -235,4 +238,41 @@ it('loads with no test runner, and the contract then asks for one', () => {
     { encoding: 'utf8' },
   );
   expect(output).toContain('pass them as "runner"');
+});
+
+describe('a kit that is given the real store', () => {
+  const redlock = () => redlockStore([1, 2, 3].map((port) => `redis://127.0.0.1:${port}`));
+  const rowLock = () => postgresStore('postgres://127.0.0.1:1/shop', { strategy: 'row-lock' });
+  const transfer = (lock) => lock.transfer({ ttl: '1m' });
+  const kitFor = (options) => closeAfterTest(createLockTestKit(options));
+
+  it.each([
+    ['a read lock', redlock, { mode: 'read' }, () => 1],
+    ['a note', redlock, { note: 'n' }, () => 1],
+    ['a token', redlock, {}, (lock) => lock.token],
+    ['a ticket', rowLock, {}, transfer],
+    ['a thread', rowLock, { renew: 'thread' }, () => 1],
+  ])('refuses %s where that store does', async (_, real, options: object, work) => {
+    const refusal = { code: 'LOCK_USAGE', message: expect.stringContaining(real().kind) };
+    const [main, named] = [kitFor({ store: real() }), kitFor({ stores: { other: real() } })];
+    await expect(main.locks.withLock('k', work, options)).rejects.toMatchObject(refusal);
+    await expect(
+      named.locks.withLock('k', work, { ...options, store: 'other' }),
+    ).rejects.toMatchObject(refusal);
+    await named.locks.withLock('k', work, options);
+  });
+
+  it('never opens it, and serves what it can do', async () => {
+    const store = { ...redlock(), connect: jest.fn() };
+    const kit = kitFor({ store });
+    const calls = [1, 2].map((n) => kit.locks.withLock('k', () => n, { renew: 'thread' }));
+    expect(await Promise.all(calls)).toEqual([1, 2]);
+    expect(store.connect).not.toHaveBeenCalled();
+  });
+
+  it('names a store that is none', () => {
+    expect(() => kitFor({ stores: { other: 'redis://:secret@host' } })).toThrow(
+      /^Option "stores.other" must be a lock store/,
+    );
+  });
 });
