@@ -3,6 +3,7 @@ import { adopt } from './engine/adopt.js';
 import type { AdoptOptions } from './engine/adopt.js';
 import type { Call } from './engine/call.js';
 import { detach } from './engine/detach.js';
+import { outsideSendersTransactions } from './engine/ownership/event-transactions.js';
 import { runInScope } from './engine/ownership/scope.js';
 import { Election } from './engine/election.js';
 import type { ElectionOptions, Leadership } from './engine/election.js';
@@ -57,7 +58,8 @@ export class LockService {
     try {
       checkCallback('withLock', work);
       const call = this.createCall('withLock', key, options);
-      return this.engine.run(call, work, options?.onBusy as BusyHandler<unknown>);
+      const onBusy = options?.onBusy as BusyHandler<unknown>;
+      return this.engine.run(call, outsideSendersTransactions(work), onBusy);
     } catch (error) {
       // Not `async`, which would cost every call three more promises.
       return Promise.reject(error);

@@ -6,6 +6,7 @@ import { LockUsageError } from '../../core/errors.js';
 import type { Call, Plan } from '../../engine/call.js';
 import type { LockEngine } from '../../engine/engine.js';
 import { runAs } from '../../engine/ownership/context.js';
+import { outsideSendersTransactions } from '../../engine/ownership/event-transactions.js';
 import { LockService } from '../../lock.service.js';
 import { naming } from './locked-method.js';
 import type { LockedMethod, Method } from './locked-method.js';
@@ -53,7 +54,8 @@ export class LockInterceptor {
       return isLocked ? this.interceptStream(invocation, supply) : method.apply(instance, args);
     }
     const work = () => refuseObservable(locked, method.apply(instance, args));
-    return isLocked ? this.engine.run(this.createCall(invocation), work, supply) : work();
+    if (!isLocked) return work();
+    return this.engine.run(this.createCall(invocation), outsideSendersTransactions(work), supply);
   }
 
   private interceptStream(invocation: Invocation, onBusy?: () => unknown): Observable<unknown> {

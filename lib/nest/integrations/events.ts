@@ -1,7 +1,8 @@
 import { detach } from '../../engine/detach.js';
+import { asEventSender } from '../../engine/ownership/event-transactions.js';
 import { withMembers } from './discovery.js';
 import type { Intake } from './intake.js';
-import { advised, around, asNewOwner } from './patch.js';
+import { advised, around } from './patch.js';
 import type { AnyFunction } from './patch.js';
 
 type ListenerOptions = boolean | { async?: boolean; nextTick?: boolean; promisify?: boolean };
@@ -26,7 +27,7 @@ interface EventBus {
 /** Nobody awaits an event's handlers, so inside the sender's lock they would run beside it. */
 export function isolateEvents(instances: readonly object[], intake: Intake): void {
   for (const emitter of withMembers<Emitter>(instances, 'emit', 'emitAsync', 'prependListener')) {
-    around(emitter, 'emit', asNewOwner);
+    around(emitter, 'emit', asEvent);
     for (const name of ['on', 'addListener', 'prependListener'] as const) {
       around(emitter, name, (proceed, [event, listener, options]) =>
         proceed([event, watchListener(listener, options, intake), options]),
@@ -35,8 +36,12 @@ export function isolateEvents(instances: readonly object[], intake: Intake): voi
   }
   for (const { subject$ } of withMembers<EventBus>(instances, 'publishAll', 'registerSagas')) {
     // Aggregates and custom publishers all end up here, and handlers and sagas all start here.
-    if (subject$) around(subject$, 'next', asNewOwner);
+    if (subject$) around(subject$, 'next', asEvent);
   }
+}
+
+function asEvent(proceed: () => unknown): unknown {
+  return detach(() => asEventSender(proceed));
 }
 
 function watchListener(
@@ -48,7 +53,7 @@ function watchListener(
   if (typeof listener !== 'function') return listener;
   const inherits = isAwaitedByEmitAsync(listener, options);
   const watched = advised(listener, (proceed) =>
-    intake.track(inherits ? proceed() : detach(proceed)),
+    intake.track(inherits ? proceed() : asEvent(proceed)),
   );
   // `off` finds a wrapped listener by its `_origin`.
   return new Proxy(watched, {

@@ -7,7 +7,7 @@ import { bind, checkClass } from '../decorator/binding.js';
 import { LockInterceptor } from '../decorator/lock.interceptor.js';
 import { isObject, providersOf } from '../integrations/discovery.js';
 import type { Provider } from '../integrations/discovery.js';
-import { scopeClsTransactions } from '../transactions/nestjs-cls.js';
+import { scopeClsTransactions, watchClsHost } from '../transactions/nestjs-cls.js';
 import {
   scopeDataSourceTransactions,
   scopeLoadedTypeorm,
@@ -63,6 +63,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
     if (!isObject(instance)) return;
     this.adopt(instance);
     scopeClsTransactions(token, instance);
+    watchClsHost(instance);
     scopeDataSourceTransactions(instance);
   }
 

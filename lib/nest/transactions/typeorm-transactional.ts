@@ -1,15 +1,15 @@
 // The package is never imported, which would make it a dependency of every app and bundle.
 import { isProxy } from 'node:util/types';
 import { transactInScope } from './transaction-scope.js';
+import { MARK, findContextOf, sourceOf } from './typeorm-context.js';
+import type { DataSource } from './typeorm-context.js';
 
-/** The property that `addTransactionalDataSource` sets on a DataSource. */
-const MARK = '@transactional/data-source';
 const ENTRY_FILE = /[\\/]typeorm-transactional[\\/]dist[\\/]index\.js$/;
 
 interface EntityManager {
-  dataSource?: object;
+  dataSource?: DataSource;
   /** Its name before TypeORM 1. */
-  connection?: object;
+  connection?: DataSource;
   transaction: (this: EntityManager, ...args: unknown[]) => unknown;
 }
 
@@ -32,6 +32,7 @@ export function scopeLoadedTypeorm(): void {
     const typeorm = cache[file]!.require('typeorm') as {
       EntityManager: { prototype: EntityManager };
     };
+    findContextOf(cache[file]!);
     scopeTransactionsOf(typeorm.EntityManager.prototype);
   }
 }
@@ -49,7 +50,7 @@ function scopeTransactionsOf(prototype: EntityManager): void {
     const body = args.find((arg) => typeof arg === 'function') as (() => unknown) | undefined;
     const dataSource = this.dataSource ?? this.connection!;
     if (!body || !(MARK in dataSource)) return transaction.apply(this, args);
-    return transactInScope(body, (checked) =>
+    return transactInScope(sourceOf(dataSource), body, (checked) =>
       transaction.apply(
         this,
         args.map((arg) => (arg === body ? checked : arg)),

@@ -1,7 +1,8 @@
 import { ClsPluginTransactional, Transactional, TransactionHost } from '@nestjs-cls/transactional';
 import { TransactionalAdapterDrizzleOrm } from '@nestjs-cls/transactional-adapter-drizzle-orm';
 import { TransactionalAdapterTypeOrm } from '@nestjs-cls/transactional-adapter-typeorm';
-import { Global, Injectable, Module } from '@nestjs/common';
+import { Global, Inject, Injectable, Module } from '@nestjs/common';
+import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Test } from '@nestjs/testing';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { ClsModule } from 'nestjs-cls';
@@ -11,6 +12,7 @@ import { DataSource } from 'typeorm';
 import * as typeormTransactional from 'typeorm-transactional';
 import { startPostgres } from '../../support/servers/postgres.js';
 import { sleep, until } from '../../support/until.js';
+import { closeAfterTest, startContext } from './apps.js';
 
 let postgres;
 beforeAll(async () => {
@@ -183,6 +185,114 @@ describe.each(SET_UPS)('a transaction of %s', (_, InTransaction, setUp) => {
     await until(async () => (await holders()) === 0);
   });
 });
+
+describe.each(SET_UPS)(
+  'an event that is sent in a transaction of %s',
+  (_, InTransaction, setUp) => {
+    let db;
+    beforeEach(async () => void (db = closeAfterTest(await setUp())));
+
+    async function add(amount: number) {
+      const [{ quantity }] = await db.query('SELECT quantity FROM stock');
+      await db.query(`UPDATE stock SET quantity = ${quantity + amount}`);
+    }
+
+    @Injectable()
+    class Handlers {
+      @Inject(LockService) locks: LockService;
+
+      @OnEvent('no transaction')
+      @DistributedLock({ key: 'stock' })
+      plain(then) {
+        return add(5).then(then);
+      }
+
+      @OnEvent('withLock')
+      fromCode(then) {
+        return this.locks.withLock('stock', () => add(5).then(then));
+      }
+
+      @OnEvent('a transaction below the lock')
+      @DistributedLock({ key: 'stock' })
+      @InTransaction()
+      below(then) {
+        return add(5).then(then);
+      }
+
+      @OnEvent('a transaction above the lock')
+      @InTransaction()
+      @DistributedLock({ key: 'stock' })
+      above(then) {
+        return add(5).then(then);
+      }
+
+      @OnEvent('a transaction around two locked calls')
+      @InTransaction()
+      async around(then) {
+        await this.locks.withLock('stock', () => add(2));
+        await this.locks.withLock('stock', () => add(3));
+        then();
+      }
+
+      @OnEvent('no lock')
+      @InTransaction()
+      unlocked(then) {
+        return add(5).then(then);
+      }
+    }
+
+    const TRANSACTIONAL = [
+      'a transaction below the lock',
+      'a transaction above the lock',
+      'a transaction around two locked calls',
+    ];
+    const LOCKED = ['no transaction', 'withLock', ...TRANSACTIONAL];
+
+    async function start() {
+      const imports = [EventEmitterModule.forRoot(), ...db.imports];
+      const { app, locks } = await startContext({ imports, providers: [Handlers] });
+      let hasRun = false;
+      const send = (event: string, then = () => {}) =>
+        app.get(EventEmitter2).emit(event, () => ((hasRun = true), then()));
+      const handled = () =>
+        until(async () => hasRun && (await locks.inspect('stock')).holders.length === 0);
+      return { locks, send, handled };
+    }
+
+    const decline = () => {
+      throw new Error('Declined');
+    };
+
+    it.each(LOCKED)(
+      'is handled after the commit if it needs the same key, with %s',
+      async (event) => {
+        const { locks, send, handled } = await start();
+        await db.transact(() => locks.withLock('stock', () => (send(event), add(-1))));
+        await handled();
+        expect(await stock()).toBe(7);
+      },
+    );
+
+    it.each(LOCKED)('has committed by the time that it releases, with %s', async (event) => {
+      const { send, handled } = await start();
+      expect(await db.transact(() => (send(event), handled().then(stock)))).toBe(8);
+    });
+
+    it.each(TRANSACTIONAL)('rolls back as a whole, with %s', async (event) => {
+      const { locks, send, handled } = await start();
+      await db.transact(() => locks.withLock('stock', () => (send(event, decline), add(-1))));
+      await handled();
+      expect(await stock()).toBe(2);
+    });
+
+    it('still joins that transaction if it takes no lock', async () => {
+      const { send, handled } = await start();
+      const sent = db.transact(() => (send('no lock'), handled().then(decline)));
+      await expect(sent).rejects.toThrow('Declined');
+      expect(await stock()).toBe(3);
+    });
+  },
+);
 
 it('leaves the transactions of another DataSource as they are', async () => {
   const [marked, plain] = [await openTypeorm(), await openTypeorm()];
