@@ -32,16 +32,20 @@ export class Cohort implements Delegate {
   /** The call that waits in the store's queue for the members. */
   private proxy: Call | undefined;
   private shared: SharedLease | undefined;
-  private lastUse = 0;
+  private isAsking = false;
   /** Another kind of call in this process wants the key, so the lease is not kept. */
   private yielding = false;
 
-  /** @param founder The call whose options the others share. */
+  /**
+   * @param founder The call whose options the others share.
+   * @param lastUse How many calls entered the last lease.
+   */
   constructor(
     private readonly source: LeaseSource,
     private readonly founder: Call,
     private readonly key: string,
     private readonly onEnd: () => void,
+    public lastUse = 0,
   ) {
     this.asker = founder;
     this.keepFor = keepTimeOf(founder);
@@ -50,6 +54,11 @@ export class Cohort implements Delegate {
 
   get fault(): Error | undefined {
     return this.source.queues.faultOf(this.key);
+  }
+
+  /** Whether it has no lease, and nobody is getting one. */
+  get isIdle(): boolean {
+    return !this.shared && !this.isAsking && this.members.size === 0;
   }
 
   suits(call: Call): boolean {
@@ -99,6 +108,7 @@ export class Cohort implements Delegate {
   /** Gets the members their next lease, or ends the cohort. */
   moveOn(after?: Promise<unknown>): void {
     const { clock } = this.source.session;
+    this.isAsking = false;
     // Callers whose results have just settled get the time to come back.
     const resume = () => clock.defer(() => void this.takeNext());
     detach(() => (after ? void after.then(resume) : resume()));
@@ -123,6 +133,7 @@ export class Cohort implements Delegate {
 
   private async takeLease(call: Call, onQueued?: WaitOptions['onQueued']): Promise<Lease> {
     this.asker = call;
+    this.isAsking = true;
     const options = { tokenSpan: this.tokensWanted(), onQueued };
     return (await takeHold(this.source, call, this.key, options)) as Lease;
   }
@@ -137,6 +148,7 @@ export class Cohort implements Delegate {
   private share(lease: Lease): SharedLease {
     const { clock, scheduler } = this.source.session;
     this.proxy = undefined;
+    this.isAsking = false;
     scheduler.set(this.expiry, clock.now() + (this.keepFor || BARGING.duration));
     const shared = new SharedLease(lease, lease.claim.tokenSpan, clock, () => {
       if (shared === this.shared && !this.retireIfSpent(shared)) this.admitMembers();

@@ -30,10 +30,9 @@ export class Cohorts {
       const hold = cohort.tryEnter();
       if (hold) return Promise.resolve(hold);
       if (mayBeMember) return cohort.join(call);
-      cohort.yieldTo(call.accessTo(key));
-      return undefined;
+      if (!cohort.isIdle) return void cohort.yieldTo(call.accessTo(key));
     }
-    if (keepTimeOf(call) > 0) return this.found(call, key).takeFirst(options);
+    if (keepTimeOf(call) > 0) return this.found(call, key, cohort?.lastUse).takeFirst(options);
     // Barging pays only once someone in this process waits for the key.
     if (!mayBeMember || !this.source.queues.has(key)) return undefined;
     const barging = this.found(call, key);
@@ -64,8 +63,10 @@ export class Cohorts {
     return session.store.capabilities.tokenSpans !== false;
   }
 
-  private found(call: Call, key: string): Cohort {
-    const cohort = new Cohort(this.source, call, key, () => this.byKey.delete(key));
+  private found(call: Call, key: string, lastUse?: number): Cohort {
+    // An idle cohort may have been replaced by the time it ends.
+    const onEnd = () => void (this.byKey.get(key) === cohort && this.byKey.delete(key));
+    const cohort = new Cohort(this.source, call, key, onEnd, lastUse);
     this.byKey.set(key, cohort);
     return cohort;
   }

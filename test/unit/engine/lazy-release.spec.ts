@@ -43,6 +43,19 @@ describe('lazyRelease with a duration', () => {
     expect(isGrowing(tokens)).toBe(true);
   });
 
+  it.each([
+    ['that try once', (locks, write) => write({ wait: 0 })],
+    ['in a scope', (locks, write) => locks.scope(() => write())],
+  ])('keeps the lease for writers %s too', async (_, call) => {
+    const store = faultyStore();
+    const locks = startLocks({ store });
+    const write = (options?) => locks.withLock('k', tokenOf, { ...kept, ...options });
+    const tokens = [];
+    for (let n = 0; n < 1000; n++) tokens.push(await call(locks, write));
+    expect(count(store, 'acquire')).toBeLessThan(10);
+    expect(isGrowing(tokens)).toBe(true);
+  });
+
   it('lets readers enter together on one lease, also with wait: 0 or nested', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
