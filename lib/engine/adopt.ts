@@ -33,7 +33,8 @@ export async function adopt(
 function callFor(engine: LockEngine, ticket: string, options: AdoptOptions): Call {
   checkOptionNames('adopt', options, OPTION_NAMES);
   if (typeof ticket !== 'string') throw invalid('ticket', 'the text that transfer() gave', ticket);
-  const { ttl, renew, maxHold, name } = engine.withDefaults('acquire', options);
+  // A label from the ticket's keys would let a forger fill the metrics with labels.
+  const { ttl, renew, maxHold, name = 'adopt' } = engine.withDefaults('acquire', options);
   const { note } = options;
   const { keys, plan } = orNeverIssued(() => {
     const { store, keys, permits, weight } = termsOf(ticket);

@@ -67,6 +67,18 @@ describe('a ticket', () => {
     expect([(await locks.adopt(mine)).key, (await locks.adopt(theirs)).key]).toEqual(['a', 'b']);
   });
 
+  it('gives no label to metrics and logs, since anyone can write one', async () => {
+    const locks = startLocks();
+    const issue = async () =>
+      (await locks.acquire('doc:1', { namespace: 'acme' })).transfer(minute);
+    const labels = [];
+    const first = await issue();
+    locks.events.on('attempt', ({ label }) => labels.push(label));
+    await (await locks.adopt(first)).release();
+    await locks.adopt(await issue(), { name: 'save' });
+    expect(labels).toEqual(['adopt', 'doc:{id}', 'save']);
+  });
+
   it('is refused, with the lock kept, where others rely on the lock or the options are bad', async () => {
     const locks = startLocks();
     await locks.withLock('k', async (outer) => {

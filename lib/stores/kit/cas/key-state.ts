@@ -148,8 +148,7 @@ export class KeyState {
     const fits = parked?.mode === claim.mode && parked.permits === claim.permits;
     if (!fits || weightOf(parked) !== weightOf(claim)) return undefined;
     this.removeHolder(parked);
-    const entry = { ...this.entryOf(owner, claim), note: claim.note ?? parked.note };
-    return this.grantOf(this.grant(entry));
+    return this.grantOf(this.grant(this.entryOf(owner, claim)));
   }
 
   annotate(owner: Owner, id: number, text: string): void {

@@ -59,6 +59,16 @@ export const tickets: Cases = {
     await next.release();
   },
 
+  async 'shows the note of a ticket until it is adopted'(context) {
+    const { a, b, key, hold, adopt, lacks } = context;
+    if ((await lacksTickets(context)) || (await lacks('notes', { note: 'editing' }))) return;
+    const notes = async () => (await b.inspect(key)).holders.map(({ note }) => note);
+    const ticket = await (await hold(a, key, { note: 'editing' })).transfer(long);
+    assert.deepEqual(await notes(), ['editing']);
+    await adopt(b, ticket);
+    assert.deepEqual(await notes(), [undefined]);
+  },
+
   async 'ends a ticket on forceRelease'(context) {
     const { a, b, key, hold, adopt, becomesFree } = context;
     if (await lacksTickets(context)) return;
