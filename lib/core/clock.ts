@@ -29,8 +29,12 @@ export interface Clock {
 /** Node's timers overflow past this. */
 export const LONGEST_DELAY = 2 ** 31 - 1;
 
+// The global `performance` is a slow getter. It changes only when a test swaps the timers too.
+let globals = { setTimeout, performance };
+
 function now(): number {
-  const running = performance.now();
+  if (globals.setTimeout !== setTimeout) globals = { setTimeout, performance };
+  const running = globals.performance.now();
   return running + suspendedTime(running);
 }
 
