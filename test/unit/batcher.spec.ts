@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Batcher } from '../../lib/stores/kit/batcher.js';
 
@@ -59,5 +60,30 @@ describe('a batcher', () => {
     await nextTurn();
     expect(batchesSeen).toEqual([2, 3]);
     expect(sent).toEqual([[1], [2], [10], [20]]);
+  });
+
+  it('fails only the request whose reply is an error', async () => {
+    const refusal = new Error('odd');
+    const batcher = new Batcher<number, number>(
+      async (requests) => requests.map((request) => (request % 2 ? refusal : request)),
+      { inFlight: 1, size: 2 },
+    );
+    expect(await Promise.allSettled([batcher.add(1), batcher.add(2)])).toEqual([
+      { status: 'rejected', reason: refusal },
+      { status: 'fulfilled', value: 2 },
+    ]);
+  });
+
+  it("sends and answers a batch outside its callers' async contexts", async () => {
+    const callers = new AsyncLocalStorage<string>();
+    const seen: unknown[] = [];
+    const look = () => void seen.push(callers.getStore());
+    const batcher = new Batcher<number, number>(async (requests) => (look(), requests), {
+      inFlight: 1,
+      size: 2,
+    });
+    callers.run('first', () => batcher.submit(1, { resolve: look, reject: look }));
+    await callers.run('second', () => batcher.add(2).then(look));
+    expect(seen).toEqual([undefined, undefined, 'second']);
   });
 });

@@ -14,6 +14,8 @@ interface Sender {
   readonly store: LockStore;
   readonly clock: Clock;
   requestLater(request: StoreRequest<boolean>, delay: number): void;
+  /** Called once, when the first try has had its answer or has failed. */
+  onReleaseAnswered(key: string, wasFreed: boolean): void;
 }
 
 /** Ends a claim. The listener hears of the first try only; further ones run in the background. */
@@ -26,7 +28,7 @@ export class Release implements StoreRequest<boolean> {
     private readonly sender: Sender,
     private readonly claim: Claim,
     private readonly keepUntil: number,
-    private readonly listener: ReleaseListener,
+    private readonly listener: ReleaseListener | undefined,
   ) {}
 
   get key(): string {
@@ -40,14 +42,17 @@ export class Release implements StoreRequest<boolean> {
   }
 
   onReply(held: boolean): void {
-    if (this.faults === 0) this.listener(held);
+    if (this.faults > 0) return;
+    this.sender.onReleaseAnswered(this.key, held);
+    this.listener?.(held);
   }
 
   onFault(fault: Error): void {
     const { sender } = this;
     const { clock } = sender;
     if (this.faults === 0) {
-      this.listener(true, fault);
+      sender.onReleaseAnswered(this.key, false);
+      this.listener?.(true, fault);
       // A lease ends by itself; a session would keep the key for as long as it lives.
       const { sessionBound } = sender.store.capabilities;
       if (!sessionBound) this.giveUpAt = clock.now() + Math.max(this.claim.ttl, RETRY_PERIOD);

@@ -1,4 +1,5 @@
 import type { StoreConnection } from '../../contract/store.js';
+import type { Receiver } from '../../core/deferred.js';
 import type { RequestDeadline } from './request-deadlines.js';
 
 /** Something to ask of a store. It has callbacks, since promises are a large part of a lock's cost. */
@@ -14,19 +15,34 @@ export interface StoreRequest<Reply> {
   onLate?(): void;
 }
 
+/** Hears how each sending of a request went. */
+export interface RequestMonitor {
+  onReply<Reply>(inFlight: InFlightRequest<Reply>, reply: Reply): void;
+  onError<Reply>(inFlight: InFlightRequest<Reply>, error: unknown): void;
+  onTimeout<Reply>(inFlight: InFlightRequest<Reply>): void;
+}
+
 /** One sending of a request. It ends with the reply, a fault or its deadline, whichever is first. */
-export class InFlightRequest<Reply> implements RequestDeadline {
+export class InFlightRequest<Reply> implements RequestDeadline, Receiver<Reply> {
   dueAt = 0;
   earlier: RequestDeadline | undefined;
   later: RequestDeadline | undefined;
 
   constructor(
-    private readonly request: StoreRequest<Reply>,
+    readonly request: StoreRequest<Reply>,
     readonly sentAt: number,
-    private readonly onTimeout: (request: StoreRequest<Reply>) => void,
+    private readonly monitor: RequestMonitor,
   ) {}
 
+  resolve(reply: Reply): void {
+    this.monitor.onReply(this, reply);
+  }
+
+  reject(error: unknown): void {
+    this.monitor.onError(this, error);
+  }
+
   onMissed(): void {
-    this.onTimeout(this.request);
+    this.monitor.onTimeout(this);
   }
 }

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
+import { PendingReply } from '../../contract/pending-reply.js';
 import type {
   Claim,
   Grant,
@@ -20,7 +21,7 @@ import { Release } from './release.js';
 import type { ReleaseListener } from './release.js';
 import { RequestDeadlines } from './request-deadlines.js';
 import { InFlightRequest } from './request.js';
-import type { StoreRequest } from './request.js';
+import type { RequestMonitor, StoreRequest } from './request.js';
 
 /** The waiter or lease that answers for a claim, and so gets the store's messages about it. */
 export interface Claimant {
@@ -43,7 +44,7 @@ export interface SessionSettings {
 const CLOSED = 'the app has closed';
 
 /** One app's use of one store: every request passes through here, and gets a deadline. */
-export class StoreSession {
+export class StoreSession implements RequestMonitor {
   readonly id = randomBytes(6).toString('hex');
   readonly claimants = new SlotMap<Claimant>();
   readonly clock: Clock;
@@ -108,20 +109,26 @@ export class StoreSession {
 
   /** Calls `onReply` or `onFault`: once, later, and within the timeout. */
   request<Reply>(request: StoreRequest<Reply>, sentAt = this.clock.now()): void {
-    const inFlight = new InFlightRequest(request, sentAt, this.onTimeout);
+    const inFlight = new InFlightRequest(request, sentAt, this);
     this.deadlines.start(inFlight);
     this.events.emit('storeRequest', this.name);
-    this.send(request).then(
-      (reply) => {
-        if (!this.deadlines.meet(inFlight)) return request.onLate?.();
-        if (!request.isRelease) this.breaker?.recordSuccess();
-        request.onReply(reply);
-      },
-      (error: unknown) => {
-        if (this.deadlines.meet(inFlight)) this.fail(request, error);
-        else request.onLate?.();
-      },
-    );
+    PendingReply.forward(this.send(request), inFlight);
+  }
+
+  onReply<Reply>(inFlight: InFlightRequest<Reply>, reply: Reply): void {
+    const { request } = inFlight;
+    if (!this.deadlines.meet(inFlight)) return request.onLate?.();
+    if (!request.isRelease) this.breaker?.recordSuccess();
+    request.onReply(reply);
+  }
+
+  onError<Reply>(inFlight: InFlightRequest<Reply>, error: unknown): void {
+    if (this.deadlines.meet(inFlight)) this.fail(inFlight.request, error);
+    else inFlight.request.onLate?.();
+  }
+
+  onTimeout<Reply>({ request }: InFlightRequest<Reply>): void {
+    this.fail(request, new Error(`no reply in ${this.timeout} ms`));
   }
 
   /** Neither keeps the process alive nor outlasts `close`. */
@@ -150,14 +157,12 @@ export class StoreSession {
     this.claimants.delete(claim.id);
     if (this.isClosed) return listener?.(true);
     this.releasesInFlight++;
-    this.request(
-      new Release(this, claim, keepUntil, (held, fault) => {
-        this.releasesInFlight--;
-        if (held && !fault) this.onFreed?.(claim.key);
-        listener?.(held, fault);
-      }),
-      now,
-    );
+    this.request(new Release(this, claim, keepUntil, listener), now);
+  }
+
+  onReleaseAnswered(key: string, wasFreed: boolean): void {
+    this.releasesInFlight--;
+    if (wasFreed) this.onFreed?.(key);
   }
 
   /** Has a shutdown wait for `work` as it does for a release. */
@@ -187,9 +192,6 @@ export class StoreSession {
       return Promise.reject(error);
     }
   }
-
-  private readonly onTimeout = <Reply>(request: StoreRequest<Reply>): void =>
-    this.fail(request, new Error(`no reply in ${this.timeout} ms`));
 
   private fail<Reply>(request: StoreRequest<Reply>, error: unknown): void {
     if (this.isClosed) return request.onFault(new Error(CLOSED));

@@ -1,6 +1,8 @@
+import { AsyncResource } from 'node:async_hooks';
 // The real one: a test's fake timers must not hold up a lock.
 import { setImmediate } from 'node:timers';
 import { Deferred } from '../../core/deferred.js';
+import type { Receiver } from '../../core/deferred.js';
 
 export interface BatchLimits {
   /** The most batches on their way at once. */
@@ -17,31 +19,44 @@ const SMALLEST_SPLIT = 8;
 /** Sends requests that come close together in batches, in order. A lone one waits for nothing. */
 export class Batcher<Request, Reply> {
   private readonly requests: Request[] = [];
-  private readonly replies: Deferred<Reply>[] = [];
+  private readonly receivers: Receiver<Reply>[] = [];
+  /** A batch serves many callers, so it must not run in the async context of one of them. */
+  private readonly context = new AsyncResource('Batcher');
   /** Each tells the callers of one answered batch. The first is under way. */
   private readonly landings: (() => void)[] = [];
   private flying = 0;
   private unanswered = 0;
   private scheduled = false;
 
-  /** @param send Resolves one reply for each request, or rejects for all. It must not throw. */
+  /**
+   * @param send Resolves one reply or error for each request, or rejects for all. It must not throw.
+   */
   constructor(
-    private readonly send: (requests: Request[]) => Promise<Reply[]>,
+    private readonly send: (requests: Request[]) => Promise<(Reply | Error)[]>,
     private readonly limits: BatchLimits,
   ) {}
 
+  /** Whether a request that is added now has to wait for the answer to an earlier batch. */
+  get isSaturated(): boolean {
+    return this.flying >= this.limits.inFlight;
+  }
+
   add(request: Request): Promise<Reply> {
     const reply = new Deferred<Reply>();
+    this.submit(request, reply);
+    return reply.promise;
+  }
+
+  submit(request: Request, receiver: Receiver<Reply>): void {
     this.requests.push(request);
-    this.replies.push(reply);
+    this.receivers.push(receiver);
     this.unanswered++;
     if (!this.scheduled && this.landings.length === 0) this.schedule();
-    return reply.promise;
   }
 
   private schedule(): void {
     const { inFlight, overlap = inFlight } = this.limits;
-    if (this.flying >= inFlight) return;
+    if (this.isSaturated) return;
     this.scheduled = true;
     // The server has enough to do, so the rest of this turn of the event loop may as well join in.
     if (this.flying >= overlap) setImmediate(this.flush);
@@ -52,28 +67,32 @@ export class Batcher<Request, Reply> {
     this.scheduled = false;
     const { inFlight, overlap = inFlight, size } = this.limits;
     const share = Math.min(size, Math.max(SMALLEST_SPLIT, Math.ceil(this.unanswered / overlap)));
-    while (this.requests.length > 0 && this.flying < inFlight) {
-      this.dispatch(this.requests.splice(0, share), this.replies.splice(0, share));
+    while (this.requests.length > 0 && !this.isSaturated) {
+      const [requests, receivers] = [
+        this.requests.splice(0, share),
+        this.receivers.splice(0, share),
+      ];
+      this.context.runInAsyncScope(() => this.dispatch(requests, receivers));
     }
   };
 
-  private dispatch(requests: Request[], replies: Deferred<Reply>[]): void {
+  private dispatch(requests: Request[], receivers: Receiver<Reply>[]): void {
     this.flying++;
     this.send(requests).then(
-      (values) => this.arrive(replies, (reply, index) => reply.resolve(values[index] as Reply)),
-      (error: unknown) => this.arrive(replies, (reply) => reply.reject(error)),
+      (replies) => this.arrive(receivers, (receiver, i) => settle(receiver, replies[i] as Reply)),
+      (error: unknown) => this.arrive(receivers, (receiver) => receiver.reject(error)),
     );
   }
 
   private arrive(
-    replies: Deferred<Reply>[],
-    settle: (reply: Deferred<Reply>, index: number) => void,
+    receivers: Receiver<Reply>[],
+    tell: (receiver: Receiver<Reply>, index: number) => void,
   ): void {
     const land = (): void => {
       this.flying--;
-      this.unanswered -= replies.length;
+      this.unanswered -= receivers.length;
       process.nextTick(this.afterLanding);
-      replies.forEach(settle);
+      receivers.forEach(tell);
     };
     if (this.landings.push(land) === 1) land();
   }
@@ -84,4 +103,9 @@ export class Batcher<Request, Reply> {
     this.flush();
     if (this.landings[0]) void Promise.resolve().then(this.landings[0]);
   };
+}
+
+function settle<Reply>(receiver: Receiver<Reply>, reply: Reply | Error): void {
+  if (reply instanceof Error) receiver.reject(reply);
+  else receiver.resolve(reply);
 }

@@ -7,7 +7,7 @@ import { inspect, list, readClaims } from './inspector.js';
 import { fieldOf } from './layout.js';
 import { Migration } from './migration.js';
 import type { Setup } from './options.js';
-import { parseNotification } from './shard/protocol.js';
+import { Request, parseNotification } from './shard/protocol.js';
 import type { Operation } from './shard/protocol.js';
 import { termsFor } from './records.js';
 import { Shard } from './shard/shard.js';
@@ -18,6 +18,8 @@ export class RedisConnection implements StoreConnection {
   private readonly migrations: Migration[];
   private readonly termsOf: (claim: Claim) => string;
   private readonly adoptedIn = new Set<Shard>();
+  /** Followed by a claim's id, its name in the store. */
+  private readonly namePrefix: string;
   private announcing = false;
 
   constructor(
@@ -26,6 +28,7 @@ export class RedisConnection implements StoreConnection {
   ) {
     const message = (lines: string) => lines.split('\n').forEach((line) => this.notify(line));
     const reconnected = () => this.announceReconnection();
+    this.namePrefix = `${setup.session}:`;
     this.termsOf = termsFor(setup.pid, setup.host);
     this.client = new RedisClient(template, setup, { message, subscribed: reconnected });
     this.shards = setup.layout.hashes.map((_, index) => {
@@ -115,17 +118,19 @@ export class RedisConnection implements StoreConnection {
     claim: Claim,
     millis: number,
     details: string,
-    deadline = this.client.deadline(),
+    deadline?: number,
   ) {
-    return this.shardOf(claim.key).send<Outcome>({
+    const { key, id } = claim;
+    const subject = `${this.namePrefix}${id} ${details}`;
+    const request = new Request(
       operation,
-      field: fieldOf(claim.key),
-      subject: `${this.setup.session}:${claim.id} ${details}`,
+      fieldOf(key),
+      subject,
       millis,
-      terms: this.termsOf(claim),
+      this.termsOf(claim),
       claim,
-      deadline,
-    });
+    );
+    return this.shardOf(key).send<Outcome>(request, deadline);
   }
 
   private shardOf(key: string): Shard {

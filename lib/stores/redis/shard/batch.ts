@@ -19,7 +19,6 @@ export const givesLease = ({ operation }: Request): boolean => LEASING.has(opera
 
 /** The requests of one script call, and how its sending went. */
 export class Batch implements Job<Replies> {
-  readonly deadline: number;
   /** The connection that was last sent this batch. */
   incarnation?: ServerIncarnation;
   /** Whether the replicas have its writes, if they had to. */
@@ -30,10 +29,9 @@ export class Batch implements Job<Replies> {
 
   constructor(
     readonly requests: Request[],
+    readonly deadline: number,
     private readonly source: BatchSource,
-  ) {
-    this.deadline = requests[requests.length - 1]!.deadline;
-  }
+  ) {}
 
   /** An earlier run may have done the work, and lost its reply. */
   get wasRepeated(): boolean {

@@ -10,7 +10,7 @@ import type { Reply, Request } from './protocol.js';
 const WAITING = 0;
 
 /** Fails one request of a batch. */
-const failure = (message: string) => Promise.reject(redacted(new Error(message)));
+const failure = (message: string) => redacted(new Error(message));
 
 /** This connection's claims in one shard, as the script's replies have shown them. */
 export class Claims {
@@ -84,7 +84,7 @@ export class Claims {
     }
   }
 
-  private noteAnswer({ id, queue, tokenSpan }: Claim, answer: Answer): Answer | Promise<never> {
+  private noteAnswer({ id, queue, tokenSpan }: Claim, answer: Answer): Answer | Error {
     if (answer.status === 'later' && this.generation.keepsBeingLost) {
       return failure('Redis keeps losing the locks, as when it evicts keys that have no expiry');
     }

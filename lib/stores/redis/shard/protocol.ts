@@ -7,17 +7,21 @@ export type Operation =
   | ('evict' | 'import' | 'resume' | 'check' | 'sweep');
 
 /** One request to batch.lua. */
-export interface Request {
-  readonly operation: Operation;
-  /** The lock's field in the hash. */
-  readonly field: string;
-  /** `<claim name> <token> <argument>`, as far as the operation needs. */
-  readonly subject: string;
-  /** The lease length, or a release's linger. */
-  readonly millis: number;
-  readonly terms: string;
-  readonly claim: Claim | undefined;
-  readonly deadline: number;
+export class Request {
+  /** Unless it is set, the request's time runs from when its batch is sent. */
+  deadline: number | undefined;
+
+  constructor(
+    readonly operation: Operation,
+    /** The lock's field in the hash. */
+    readonly field: string,
+    /** `<claim name> <token> <argument>`, as far as the operation needs. */
+    readonly subject: string,
+    /** The lease length, or a release's linger. */
+    readonly millis: number,
+    readonly terms: string,
+    readonly claim?: Claim,
+  ) {}
 }
 
 /** A token, 1 or 0 for yes or no, a status with its details, or an error's text. */

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { PendingReply } from '../../../contract/pending-reply.js';
 import { Batcher } from '../../kit/batcher.js';
 import type { RedisClient } from '../../redis-client/client.js';
 import type { Connection } from '../../redis-client/connection/connection.js';
@@ -11,7 +12,8 @@ import { Claims } from './claims.js';
 import { Generation } from './generation.js';
 import { LossWatch } from './loss-watch.js';
 import type { Setup } from '../options.js';
-import type { Operation, Replies, Reply, Request, Trailer } from './protocol.js';
+import { Request } from './protocol.js';
+import type { Operation, Replies, Reply, Trailer } from './protocol.js';
 import { Sweeper } from './sweeper.js';
 import type { SweptPage } from './sweeper.js';
 
@@ -85,15 +87,17 @@ export class Shard implements BatchSource {
     return this.client.primaryFor(this.hash)?.replicas.mustAcknowledge === false;
   }
 
-  send<Outcome>(request: Request): Promise<Outcome> {
-    return this.batcher.add(request) as Promise<Outcome>;
+  send<Outcome>(request: Request, deadline?: number): Promise<Outcome> {
+    // Reading the clock is a noticeable part of a request's cost, and most leave in this tick.
+    request.deadline = deadline ?? (this.batcher.isSaturated ? this.client.deadline() : undefined);
+    const reply = new PendingReply<Outcome>();
+    this.batcher.submit(request, reply);
+    return reply;
   }
 
   /** Sends a request that is about no claim of this connection. */
   ask<Outcome>(operation: Operation, field: string, subject: string, millis = 0, terms = '') {
-    const deadline = this.client.deadline();
-    const request = { operation, field, subject, millis, terms, claim: undefined, deadline };
-    return this.send<Outcome>(request);
+    return this.send<Outcome>(new Request(operation, field, subject, millis, terms));
   }
 
   /** Sends a command outside the batches, to the server that has the hash. */
@@ -132,19 +136,23 @@ export class Shard implements BatchSource {
 
   private dispatch(requests: Request[]): Promise<unknown[]> {
     if (requests.length > SCRIPT_SIZE) return this.dispatchPipeline(requests);
-    const batch = new Batch(requests, this);
+    const batch = this.batchOf(requests);
     return this.queue.send(batch).then((replies) => this.conclude(batch, replies));
   }
 
   private async dispatchPipeline(requests: Request[]): Promise<unknown[]> {
     const batches: Batch[] = [];
     for (let start = 0; start < requests.length; start += SCRIPT_SIZE) {
-      batches.push(new Batch(requests.slice(start, start + SCRIPT_SIZE), this));
+      batches.push(this.batchOf(requests.slice(start, start + SCRIPT_SIZE)));
     }
     const replies = await Promise.all(batches.map((batch) => this.queue.send(batch)));
     return ([] as unknown[]).concat(
       ...batches.map((batch, i) => this.conclude(batch, replies[i]!)),
     );
+  }
+
+  private batchOf(requests: Request[]): Batch {
+    return new Batch(requests, requests.at(-1)!.deadline ?? this.client.deadline(), this);
   }
 
   private conclude(batch: Batch, returned: Replies): unknown[] {
