@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import type { Access, LockMode } from '../contract/store.js';
+import { arrayOf } from '../core/array-of.js';
 import { LockBusyError, LockLostError, LockStoreError, LockUsageError } from '../core/errors.js';
 import type { Awaiting } from './awaiting.js';
 import { CallReport } from './call-report.js';
@@ -46,6 +47,10 @@ export interface Delegate {
   readonly fault?: Error;
 }
 
+interface Interruption {
+  readonly reason: unknown;
+}
+
 export const READ: Access = { mode: 'read', permits: 1 };
 export const EXCLUSIVE: Access = { mode: 'write', permits: 1 };
 const NO_DETAILS: CallDetails = {};
@@ -64,7 +69,7 @@ export class Call implements LockCall {
   private excusedPeriods: [from: number, until: number][] | undefined;
   private excusedUntil = 0;
   private waits = NO_WAITS;
-  private interruption: { readonly reason: unknown } | undefined;
+  private interruptedBy: Interruption | undefined;
 
   constructor(
     readonly keys: readonly string[],
@@ -112,8 +117,8 @@ export class Call implements LockCall {
     return this.deadlineAt;
   }
 
-  get isInterrupted(): boolean {
-    return this.interruption !== undefined;
+  get interruption(): Interruption | undefined {
+    return this.interruptedBy;
   }
 
   startDeadline(now: number, wait = this.settings.wait): void {
@@ -136,7 +141,7 @@ export class Call implements LockCall {
   }
 
   addWait(wait: Wait): void {
-    this.waits = this.waits.length === 0 ? [wait] : [...this.waits, wait];
+    this.waits = this.waits.length === 0 ? arrayOf(wait) : arrayOf(...this.waits, wait);
   }
 
   removeWait(wait: Wait): void {
@@ -144,7 +149,7 @@ export class Call implements LockCall {
   }
 
   interrupt(reason: unknown): void {
-    this.interruption ??= { reason };
+    this.interruptedBy ??= { reason };
     for (const wait of this.waits) wait.fail(reason);
   }
 

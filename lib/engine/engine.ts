@@ -130,8 +130,7 @@ export class LockEngine {
       handle = acquired instanceof Handle ? acquired : await acquired;
     } catch (error) {
       const policy = call.settings.onBusy;
-      if (policy === 'throw' || call.isInterrupted || !(error instanceof LockBusyError))
-        throw error;
+      if (policy === 'throw' || call.interruption || !(error instanceof LockBusyError)) throw error;
       return policy === 'skip' ? undefined : onBusy?.(error);
     }
 

@@ -156,7 +156,7 @@ export class Acquirer {
 
     const { retry } = call.settings;
     const passing = error instanceof LockBusyError || error instanceof LockStoreError;
-    if (!retry || attempt > retry.attempts || !passing || call.isInterrupted) throw error;
+    if (!retry || attempt > retry.attempts || !passing || call.interruption) throw error;
 
     const ceiling = Math.max(retry.delay, LONGEST_BACKOFF);
     const longest = Math.min(retry.delay * 2 ** Math.min(attempt - 1, 32), ceiling);
@@ -203,7 +203,7 @@ export class Acquirer {
 }
 
 function reasonOf(call: Call, error: unknown): FailureReason {
-  if (call.isInterrupted) return 'cancelled';
+  if (call.interruption) return 'cancelled';
   if (!(error instanceof LockBusyError)) return 'error';
   return error.reason === 'timeout' && call.settings.onBusy !== 'throw' ? 'skipped' : error.reason;
 }
@@ -220,8 +220,12 @@ function signalsOf({ details: { signal } }: Call, nested: boolean): readonly Abo
 
 /** Starts the limits of the keys that the call has taken itself, now that it has them all. */
 function beginHolds({ call, frames }: Handle): Promise<unknown> | undefined {
-  const renewals = frames.flatMap(({ root, hold }) => (root.call === call && hold.begin()) || []);
-  if (renewals.length === 0) return undefined;
+  let renewals: Promise<unknown>[] | undefined;
+  for (const { root, hold } of frames) {
+    const renewal = root.call === call && hold.begin();
+    if (renewal) (renewals ??= []).push(renewal);
+  }
+  if (!renewals) return undefined;
   return Promise.all(renewals).catch((fault: Error) => {
     throw call.storeFailed(call.keys[0]!, fault);
   });

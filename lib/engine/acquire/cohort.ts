@@ -126,7 +126,7 @@ export class Cohort implements Delegate {
       this.share(await this.takeLease(proxy));
       this.admitMembers();
     } catch (error) {
-      if (!proxy.isInterrupted) for (const member of [...this.members]) member.fail(error);
+      if (!proxy.interruption) for (const member of [...this.members]) member.fail(error);
       this.moveOn();
     }
   }

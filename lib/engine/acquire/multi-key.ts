@@ -1,17 +1,40 @@
+import { Deferred } from '../../core/deferred.js';
+import type { Receiver } from '../../core/deferred.js';
 import type { Call } from '../call.js';
 import type { Hold } from '../lease/hold.js';
 import type { LeaseSource } from './lease-source.js';
 import { Waiter } from './waiter.js';
+import type { WaitOptions } from './waiter.js';
 
 /** One at the start and one after a wait. More could cost a request for each pair of keys. */
 const MOST_ROUNDS = 2;
 
-type Outcome = { readonly hold: Hold } | { readonly error: unknown } | 'taken';
+/** A single try for one key. With neither a hold nor a failure, it found the key taken. */
+class KeyTry implements Receiver<Hold>, WaitOptions {
+  hold: Hold | undefined;
+  failure: { readonly error: unknown } | undefined;
+
+  constructor(private readonly onAnswered: () => void) {}
+
+  resolve(hold: Hold): void {
+    this.hold = hold;
+    this.onAnswered();
+  }
+
+  reject(error: unknown): void {
+    this.failure = { error };
+    this.onAnswered();
+  }
+
+  onTaken(): void {
+    this.onAnswered();
+  }
+}
 
 /** Tries several of a call's keys in one round trip, since most are free. */
 export class OptimisticMultiAcquire {
-  /** For the next keys, in order. */
-  private readonly holds: Hold[] = [];
+  /** Those that got the call's next keys, in order. */
+  private granted: KeyTry[] | undefined;
   private rounds = 0;
   private notBefore = 0;
 
@@ -22,9 +45,9 @@ export class OptimisticMultiAcquire {
     private readonly mayBeFree: (key: string) => boolean,
   ) {}
 
-  /** The hold on the key at `index` if an earlier round has got it. */
+  /** The hold on the call's next key, if an earlier round has got it. */
   next(): Hold | undefined {
-    return this.holds.shift();
+    return this.granted?.shift()?.hold;
   }
 
   /** Tries the keys from `index` on, or gives nothing if that is not worth a round trip. */
@@ -36,63 +59,41 @@ export class OptimisticMultiAcquire {
     if (end - index < 2) return undefined;
     this.rounds++;
     this.notBefore = end;
-    return new Promise((resolve, reject) => {
-      this.tryAll(keys.slice(index, end), (outcomes) =>
-        this.keep(index, outcomes, resolve, reject),
-      );
-    });
+    return this.tryAll(index, keys.slice(index, end));
   }
 
   giveBack(): void {
-    for (const unused of this.holds.splice(0)) void unused.release(true);
+    for (let unused; (unused = this.next());) void unused.release(true);
   }
 
-  private tryAll(keys: string[], onAnswered: (outcomes: Outcome[]) => void): void {
-    const outcomes = new Array<Outcome>(keys.length);
+  private tryAll(firstIndex: number, keys: string[]): Promise<void> {
+    const { source, call } = this;
+    const round = new Deferred<void>();
     let unanswered = keys.length;
-    keys.forEach((key, index) => {
-      const record = (outcome: Outcome): void => {
-        outcomes[index] = outcome;
-        if (--unanswered === 0) onAnswered(outcomes);
-      };
-      const onError = (error: unknown) => record({ error });
-      const options = { onTaken: () => record('taken') };
-      try {
-        new Waiter(
-          this.source,
-          this.call,
-          key,
-          (hold) => record({ hold }),
-          onError,
-          options,
-        ).start();
-      } catch (error) {
-        onError(error);
-      }
-    });
+    const onAnswered = (): void => {
+      if (--unanswered === 0) round.resolve(this.keep(firstIndex, tries));
+    };
+    const tries = keys.map(() => new KeyTry(onAnswered));
+    const now = source.session.clock.now();
+    tries.forEach((one, index) => new Waiter(source, call, keys[index]!, one, one, now).start());
+    return round.promise;
   }
 
   /** Keeps the holds up to the first key that is taken: holding a later one could deadlock. */
-  private keep(
-    firstIndex: number,
-    outcomes: Outcome[],
-    resolve: () => void,
-    reject: (error: unknown) => void,
-  ): void {
-    const gap = outcomes.findIndex((outcome) => !holdOf(outcome));
-    const holds = outcomes.map(holdOf);
-    this.holds.push(...(holds.splice(0, gap < 0 ? holds.length : gap) as Hold[]));
-    if (gap < 0) return resolve();
-
+  private keep(firstIndex: number, tries: KeyTry[]): Promise<void> | undefined {
+    this.granted = tries;
+    const gap = tries.findIndex(({ hold }) => !hold);
+    if (gap < 0) return undefined;
     this.notBefore = firstIndex + gap + 1;
-    // Awaited, or the call could find its own claim in the way when it asks again.
-    const returned = holds.map(async (hold) => hold?.release(true));
-    const obstacle = outcomes[gap]!;
-    if (obstacle !== 'taken' && 'error' in obstacle) reject(obstacle.error);
-    else void Promise.all(returned).then(() => resolve());
+    return undo(tries.splice(gap));
   }
 }
 
-function holdOf(outcome: Outcome): Hold | undefined {
-  return outcome !== 'taken' && 'hold' in outcome ? outcome.hold : undefined;
+/** Gives back what was got behind a key that was not. It rejects if that key's try failed. */
+async function undo(tries: KeyTry[]): Promise<void> {
+  const returned = tries.map(async ({ hold }) => hold?.release(true));
+  const { failure } = tries[0]!;
+  if (failure) throw failure.error;
+  // Awaited, or the call could find its own claim in the way when it asks again.
+  await Promise.all(returned);
 }

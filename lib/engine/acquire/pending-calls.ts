@@ -1,11 +1,14 @@
 import { SlotMap } from '../../core/slot-map.js';
 import type { Call } from '../call.js';
 
-interface PendingCall {
-  readonly call: Call;
-  /** Whether a running holder made it, so that it may go on while the app closes. */
-  readonly nested: boolean;
-  readonly signals: readonly AbortSignal[];
+/** A class, for the reason that `arrayOf` gives. */
+class PendingCall {
+  constructor(
+    readonly call: Call,
+    /** Whether a running holder made it, so that it may go on while the app closes. */
+    readonly nested: boolean,
+    readonly signals: readonly AbortSignal[],
+  ) {}
 }
 
 interface SignalWatch {
@@ -45,7 +48,7 @@ export class PendingCalls {
       if (signal.aborted) call.interrupt(signal.reason);
       (this.watches.get(signal) ?? this.watch(signal)).calls.add(call);
     }
-    return this.calls.add({ call, nested, signals });
+    return this.calls.add(new PendingCall(call, nested, signals));
   }
 
   delete(id: number): void {

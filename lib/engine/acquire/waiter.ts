@@ -1,4 +1,6 @@
 import type { Answer, Claim, Grant, StoreConnection, Taken } from '../../contract/store.js';
+import { Deferred } from '../../core/deferred.js';
+import type { Receiver } from '../../core/deferred.js';
 import type { Call, Wait } from '../call.js';
 import type { Hold } from '../lease/hold.js';
 import { Lease } from '../lease/lease.js';
@@ -36,10 +38,10 @@ export function takeHold(
   key: string,
   options = PLAIN,
   now?: number,
-) {
-  return new Promise<Hold>((resolve, reject) => {
-    new Waiter(source, call, key, resolve, reject, options, now).start();
-  });
+): Promise<Hold> {
+  const hold = new Deferred<Hold>();
+  new Waiter(source, call, key, hold, options, now).start();
+  return hold.promise;
 }
 
 /** A claim from its first request until it becomes a lease or is given up. */
@@ -55,13 +57,12 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
   private staleGrants = 0;
   private onDequeued: (() => void) | undefined;
 
-  /** Calls `resolve` or `reject` once, after `start`. */
+  /** @param outcome Told once, from `start` on. */
   constructor(
     private readonly source: LeaseSource,
     readonly call: Call,
     readonly key: string,
-    private readonly resolve: (hold: Hold) => void,
-    private readonly reject: (reason: unknown) => void,
+    private readonly outcome: Receiver<Hold>,
     private readonly options: WaitOptions,
     private readonly createdAt = source.session.clock.now(),
   ) {
@@ -84,12 +85,11 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     };
   }
 
-  /** Throws when the call is interrupted or the breaker is open. */
   start(): void {
     const { call, source, key } = this;
-    call.throwIfInterrupted();
+    if (call.interruption) return this.outcome.reject(call.interruption.reason);
     if (source.session.isBreakerOpen) {
-      throw call.unavailable(key, "its store's circuit breaker is open");
+      return this.outcome.reject(call.unavailable(key, "its store's circuit breaker is open"));
     }
     source.session.claimants.set(this.claim.id, this);
     call.addWait(this);
@@ -173,7 +173,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     this.finish();
     session.release(this.claim);
     session.events.emit('wakeup', this.call);
-    this.resolve(hold);
+    this.outcome.resolve(hold);
   }
 
   onDue(): void {
@@ -185,7 +185,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     if (this.state === 'done') return;
     this.finish();
     this.source.session.release(this.claim);
-    this.reject(reason);
+    this.outcome.reject(reason);
   }
 
   private ask(now = this.source.session.clock.now()): void {
@@ -247,7 +247,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const lease = new Lease(source, claim, call.settings, grant, since, startedAt, isOneOfSeveral);
     source.session.claimants.set(claim.id, lease);
     const { run } = grant;
-    this.resolve(run?.length && claim.acceptsRun ? startRun(source, lease, run) : lease);
+    this.outcome.resolve(run?.length && claim.acceptsRun ? startRun(source, lease, run) : lease);
   }
 
   /** The wait is over. The answer to the withdrawal tells a busy key from a store that is down. */
@@ -261,7 +261,7 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     if (this.staleGrants > 0 && this.sentAt !== undefined) return;
     this.finish();
     session.release(this.claim, 0, (_, fault) => {
-      this.reject(fault ? call.storeFailed(key, fault) : call.timedOut(key));
+      this.outcome.reject(fault ? call.storeFailed(key, fault) : call.timedOut(key));
     });
   }
 
@@ -269,14 +269,17 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const { call, key, options } = this;
     this.forget();
     if (options.onTaken) options.onTaken();
-    else if (call.details.ticket === undefined) this.reject(call.timedOut(key));
-    else this.reject(call.lost(key, 'before it was adopted: its ticket has expired or was used'));
+    else if (call.details.ticket === undefined) this.outcome.reject(call.timedOut(key));
+    else
+      this.outcome.reject(
+        call.lost(key, 'before it was adopted: its ticket has expired or was used'),
+      );
   }
 
   private refuse(error: Error): void {
     if (this.state === 'queued') return this.fail(error);
     this.forget();
-    this.reject(error);
+    this.outcome.reject(error);
   }
 
   /** Ends a claim of which the store has kept nothing. */

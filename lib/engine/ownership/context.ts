@@ -3,11 +3,14 @@ import { storage } from '../detach.js';
 import type { Owner } from './frame.js';
 
 /** The handles and scopes that an async call chain is inside, innermost first. */
-export interface Context {
-  readonly owner: Owner;
-  outer: Context | undefined;
-  /** Cancels the waits of calls that hold no lock. */
-  readonly cancellation: AbortSignal | undefined;
+export class Context {
+  outer = currentContext();
+
+  /** @param cancellation Cancels the waits of calls that hold no lock. */
+  constructor(
+    readonly owner: Owner,
+    readonly cancellation: AbortSignal | undefined,
+  ) {}
 }
 
 const contexts = storage as AsyncLocalStorage<Context | undefined>;
@@ -56,7 +59,7 @@ export function runAs<T, Argument>(
   argument: Argument,
   cancellation?: AbortSignal,
 ): Promise<Awaited<T>> {
-  return contexts.run({ owner, outer: currentContext(), cancellation }, start, work, argument);
+  return contexts.run(new Context(owner, cancellation), start, work, argument);
 }
 
 /** A lazy thenable does its work in `then`, which must be called inside the context too. */
@@ -66,7 +69,7 @@ function start<T, Argument>(work: (argument: Argument) => T, argument: Argument)
 
 /** Calls made inside `work` that still wait, and hold no lock, give up when `signal` aborts. */
 export function withCancellation<T>(signal: AbortSignal, work: () => T): T {
-  return contexts.run({ owner: NOBODY, outer: currentContext(), cancellation: signal }, work);
+  return contexts.run(new Context(NOBODY, signal), work);
 }
 
 export function currentCancellation(): AbortSignal | undefined {

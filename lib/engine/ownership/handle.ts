@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { arrayOf } from '../../core/array-of.js';
 import { LockBusyError, LockStoreError, LockUsageError } from '../../core/errors.js';
 import type { LockLostError } from '../../core/errors.js';
 import { duration } from '../../core/validation.js';
@@ -116,7 +117,7 @@ export class Handle implements LockHandle, Owner {
 
   add(frame: Frame): void {
     // V8 grows an empty array to 17 slots on the first push.
-    if (this.frames === NO_FRAMES) this.frames = [frame];
+    if (this.frames === NO_FRAMES) this.frames = arrayOf(frame);
     else this.frames.push(frame);
   }
 
