@@ -27,14 +27,7 @@ export class SimulatedProcess {
     const { time, scenario, servers } = world;
     const random = new Random(scenario.seed, `process${pid}`);
     // Leases allow for a difference of 1% between a process's clock and the store's.
-    // Writes without a read rest on an estimate, which allows for a clock that is 0.01% slow.
-    const slowest = scenario.backend.includes('checksAssumptions') ? 0.9999 : 0.995;
-    const offset = random.between(0, 1e6);
-    this.clock = new ProcessClock(
-      time,
-      offset,
-      Math.max(slowest, 0.995 + 0.01 * random.fraction()),
-    );
+    this.clock = new ProcessClock(time, random.between(0, 1e6), 0.995 + 0.01 * random.fraction());
     this.link = new Link(time, this.clock, random);
     const [store, second] = servers.map((server) =>
       casStore({

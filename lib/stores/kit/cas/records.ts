@@ -6,8 +6,10 @@ import { MICROS } from './entries.js';
 /** Later than any time. */
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
-/** Allows for a back end whose clock runs this much faster than ours. */
-const DRIFT = 1.0001;
+/** Our clock may be 1% slower than the back end's, as a lease allows. */
+const DRIFT = 1 / 0.99;
+/** In ms. With no drift an estimate runs ahead by 1% of its age, and leases are that much longer. */
+const OLDEST_READ = 1000;
 
 export interface TimedSnapshot extends CasSnapshot {
   /** A time on our own clock that precedes `now`. */
@@ -19,6 +21,7 @@ export class Records {
   private readonly pauses = new Set<Timer>();
   private lastVersion = 0;
   private samples = 0;
+  private lastReadAt = 0;
   private best = { now: 0, sentAt: 0 };
 
   constructor(
@@ -36,16 +39,18 @@ export class Records {
     if (this.samples++ === 0 || isTighter || now > this.boundAt(clock.now())) {
       this.best = { now, sentAt };
     }
+    this.lastReadAt = sentAt;
     return { ...snapshot, sentAt };
   }
 
-  /** A time that the back end's clock has not passed at `time` on ours, once that is known. */
+  /** A time that the back end's clock has not passed at `time` on ours, if a close one is known. */
   estimate(time: number): number | undefined {
     // The first request includes the time to connect.
-    return this.samples > 1 ? this.boundAt(time) : undefined;
+    const isKnown = this.samples > 1 && time - this.lastReadAt <= OLDEST_READ;
+    return isKnown ? this.boundAt(time) : undefined;
   }
 
-  /** Replaces a record of the kit's own, which was just read as the last of `snapshot`. */
+  /** Replaces the record that was just read as the last of `snapshot`, with one that grants nothing. */
   async replace(key: string, snapshot: CasSnapshot, value: string, expiresAt: number) {
     const { now, server, records } = snapshot;
     const assumes: CasAssumptions = { now, floor: NEVER, server };
