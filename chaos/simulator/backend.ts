@@ -35,8 +35,6 @@ export class SimulatedServer {
   constructor(
     private readonly time: VirtualTime,
     private readonly traits: ReadonlySet<BackendTrait>,
-    /** Told of a write that rests on a read from before a loss of data, and was stored all the same. */
-    private readonly onStaleWrite: (record: string) => void,
   ) {}
 
   takeSnapshot(): void {
@@ -113,7 +111,6 @@ export class SimulatedServer {
   #write(write: CasWrite): boolean {
     const { key, version, value, expiresAt, notify } = write;
     if (!this.#accepts(write)) return false;
-    if (!this.#isOfThisEpoch(write)) this.onStaleWrite(key);
     this.#rows.set(key, { version, value, expiresAt });
     for (const { session, id } of notify) {
       const target = this.#subscribers.get(session);
@@ -122,18 +119,13 @@ export class SimulatedServer {
     return true;
   }
 
-  #isOfThisEpoch({ assumes: { server, epoch } }: CasWrite): boolean {
-    if (server !== undefined && server !== String(this.#incarnation)) return false;
-    return epoch === undefined || epoch === this.#rows.get('epoch')?.version;
-  }
-
-  #accepts(write: CasWrite): boolean {
-    const { key, expected, assumes } = write;
+  #accepts({ key, expected, assumes }: CasWrite): boolean {
+    const { now, tolerance, server, epoch } = assumes;
+    if (server !== String(this.#incarnation)) return false;
     const row = this.#rows.get(key);
     if (!this.traits.has('checksAssumptions')) return row?.version === expected;
-    const { now, tolerance } = assumes;
     if (tolerance !== undefined && Math.abs(now - this.#now) > tolerance) return false;
-    if (!this.#isOfThisEpoch(write)) return false;
+    if (epoch !== undefined && epoch !== this.#rows.get('epoch')?.version) return false;
     const mayReplace = tolerance !== undefined && expected === undefined;
     return row?.version === expected || (mayReplace && row!.expiresAt < Math.min(now, this.#now));
   }

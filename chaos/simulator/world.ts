@@ -2,7 +2,7 @@ import type { HistoryEvent } from '../history.js';
 import { SimulatedServer } from './backend.js';
 import { SimulatedProcess } from './process.js';
 import type { Scenario } from './scenario.js';
-import { ALL_KEYS, spell, storeOf } from './tasks.js';
+import { storeOf } from './tasks.js';
 import { VirtualTime } from './virtual-time.js';
 
 /** Stands for the holder of a key that a ticket or `holdAtLeast` keeps taken. */
@@ -21,9 +21,7 @@ export class World {
 
   constructor(readonly scenario: Scenario) {
     const traits = new Set(scenario.backend);
-    this.servers = [1, 2].map(
-      () => new SimulatedServer(this.time, traits, (record) => this.#onStaleWrite(record)),
-    );
+    this.servers = [1, 2].map(() => new SimulatedServer(this.time, traits));
     this.processes = scenario.callers.map((_, pid) => new SimulatedProcess(this, pid));
     this.operator = new SimulatedProcess(this, this.processes.length);
   }
@@ -52,12 +50,5 @@ export class World {
 
   storeOf(key: string): string {
     return storeOf(key, this.scenario.features);
-  }
-
-  /** A back end without `checksAssumptions` cannot refuse it, so it may take the key from a holder. */
-  #onStaleWrite(record: string): void {
-    const key = ALL_KEYS.find((name) => record.endsWith(spell(name)));
-    const impact = { effects: ['force-release' as const], at: this.time.now, ms: 0, key };
-    if (key) this.record({ type: 'fault', fault: 'stale-write', ...impact });
   }
 }

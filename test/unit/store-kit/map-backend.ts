@@ -12,6 +12,8 @@ export class MapServer {
   readonly counts = { reads: 0, writes: 0, bytes: 0 };
   /** Changes what a write reports. */
   report = (outcome: boolean): boolean | undefined => outcome;
+  /** A write waits for this on its way to the server. */
+  delay: (write: CasWrite) => Promise<unknown> = turn;
   private readonly heartbeats = new Map<string, number>();
   private readonly subscribers = new Map<string, CasSubscriber>();
 
@@ -29,8 +31,9 @@ export class MapServer {
         return { now: this.now, server: this.name, records };
       },
       compareAndSet: async (write) => {
-        await turn();
-        return this.store(write, this.records.get(write.key)?.version === write.expected);
+        await this.delay(write);
+        const isAsRead = this.records.get(write.key)?.version === write.expected;
+        return this.store(write, isAsRead && write.assumes.server === this.name);
       },
       scan: (prefix) => this.scan(prefix),
       close: () => undefined,
@@ -43,7 +46,7 @@ export class MapServer {
       ...this.plain(),
       checksAssumptions: true,
       compareAndSet: async (write) => {
-        await turn();
+        await this.delay(write);
         return this.store(write, this.mayStore(write));
       },
       heartbeats: {

@@ -1,4 +1,4 @@
-import { sleep, until } from '../../support/until.js';
+import { deferred, sleep, until } from '../../support/until.js';
 import { useMapServer } from './fixture.js';
 
 const GRACE = 1000;
@@ -38,6 +38,23 @@ describe.each(['plain', 'full'] as const)('a %s back end that loses data', (part
 
     kit.server.records.clear();
     await other.connection.release(waiting, 0);
+    expect(await renew(holder, held, grant)).toBe(held.ttl);
+  });
+
+  it('grants nothing by a write that was on its way while the data was lost', async () => {
+    const [holder, other] = [kit.probe(GRACE), kit.probe(GRACE)];
+    const { server } = kit;
+    const [{ delay }, caught, arrival] = [server, deferred(), deferred()];
+    server.delay = () => (caught.resolve(), arrival.promise);
+    const answer = other.connection.acquire(other.claim('k'));
+    await caught.promise;
+    server.delay = delay;
+    const held = holder.claim('k');
+    const grant = await holder.take(held);
+
+    server.records.clear();
+    arrival.resolve();
+    expect((await answer).status).toBe('later');
     expect(await renew(holder, held, grant)).toBe(held.ttl);
   });
 
@@ -122,6 +139,16 @@ describe('a write without a read', () => {
     const [holder] = (await probe.connection.inspect('k')).holders;
     expect(holder!.timeLeft).toBeGreaterThan(45_000);
     expect(holder!.timeLeft).toBeLessThanOrEqual(60_100);
+  });
+
+  it.each([500, 1500])('gives a full lease after %d ms on a clock that is 1%% slow', async (ms) => {
+    const probe = await warmedUp();
+    await sleep(ms);
+    kit.server.skew = ms / 100;
+    const [claim, sentAt] = [probe.claim('k'), kit.server.now];
+    await probe.take(claim);
+    const { expiresAt } = kit.server.records.get('lock:k')!;
+    expect(expiresAt - sentAt).toBeGreaterThanOrEqual(claim.ttl * 1000);
   });
 
   it('hides no forced release, even if the back end cannot tell what it stored', async () => {

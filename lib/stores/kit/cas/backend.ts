@@ -17,9 +17,15 @@ export interface CasSnapshot {
   readonly records: readonly (CasRecord | undefined)[];
   /** At least the `expiresAt` of every deleted record. It keeps tokens growing if the clock is set back. */
   readonly floor?: number;
-  /** Changes when the data may have gone back in time, as on a promoted replica. */
+  /**
+   * Changes when the data may have gone back in time, as on a promoted replica. A back end that
+   * gives it must refuse a write whose `assumes.server` is another.
+   */
   readonly server?: string;
-  /** A time before the server last started, for a back end whose `server` stays the same then. */
+  /**
+   * A time before the server last started, for a back end whose `server` stays the same then. One
+   * that gives it must refuse a write whose `assumes.runningSince` does not hold.
+   */
   readonly startedAt?: number;
 }
 

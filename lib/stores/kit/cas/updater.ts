@@ -130,6 +130,8 @@ export class Updater {
         if (!guess) return attempt;
       } else if (record?.reserved && record.version !== reservation) {
         await clock.sleep(1 + 3 * this.hooks.random());
+      } else if (this.needsRecord(reading)) {
+        await this.create(key, reading);
       } else {
         outcome = await this.write(key, write, state);
         if (outcome) return attempt;
@@ -189,6 +191,18 @@ export class Updater {
       if (state.entries.some(this.isOurs)) this.inDoubt.add(key);
       throw error;
     }
+  }
+
+  /** A write that expects no record would also succeed after a loss of data, and hide a holder. */
+  private needsRecord({ record, epoch }: Reading): boolean {
+    return !record && epoch !== undefined && !this.records.backend.checksAssumptions;
+  }
+
+  /** Stores an empty record, whose version a loss of data takes along. */
+  private async create(key: string, reading: Reading): Promise<void> {
+    const state = this.hooks.decode(reading);
+    const snapshot = { ...reading, records: [] };
+    await this.records.replace(LOCK_RECORDS + key, snapshot, state.encode(), reading.now);
   }
 
   private async reserve(key: string, { now, sentAt }: Reading): Promise<string> {
