@@ -1,6 +1,6 @@
 import { times } from '../../support/servers/server.js';
 import { sleep, until } from '../../support/until.js';
-import { hasWaiters, MYSQL, POSTGRES, useDatabase } from './databases.js';
+import { hasWaiters, MYSQL, POSTGRES, useDatabase, WRITE } from './databases.js';
 
 /** Pools whose sessions are set up as differently from the defaults as an app's might be. */
 function oddPool(db, kind) {
@@ -141,7 +141,7 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     const { proxy, url } = await db.proxy();
     const [cutOff, other] = [db.locks({}, url), db.locks()];
     await other.withLock('warm-up', () => {});
-    const write = proxy.holdBack(kind.write, 'requests');
+    const write = proxy.holdBack(WRITE, 'requests');
     const attempt = cutOff.tryAcquire('k');
     await write.caught;
     await other.acquire('k', { wait: 0 });
@@ -154,7 +154,7 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     const [impatient, other] = [db.locks({}, url, { storeTimeout: 1000 }), db.locks()];
     await other.withLock('warm-up', () => {});
     let writes = 0;
-    const isFirstWrite = (chunk: Buffer) => kind.write.test(chunk.toString()) && writes++ === 0;
+    const isFirstWrite = (chunk: Buffer) => WRITE.test(chunk.toString()) && writes++ === 0;
     const write = proxy.holdBack(isFirstWrite, 'requests');
     await expect(impatient.acquire('k')).rejects.toMatchObject({ code: 'LOCK_STORE' });
     await until(async () => (await db.count()) === 2);
@@ -169,7 +169,7 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     await locks.acquire('k');
     const next = locks.acquire('k');
     await until(hasWaiters(locks, 'k', 1));
-    const dropped = proxy.dropNextReply({ request: kind.write });
+    const dropped = proxy.dropNextReply({ request: WRITE });
     expect(await operator.forceRelease('k')).toBe(true);
     await dropped;
     const { token } = await next;

@@ -1,6 +1,7 @@
+import { startPgBouncer } from '../../support/servers/pgbouncer.js';
 import { times } from '../../support/servers/server.js';
 import { sleep, until } from '../../support/until.js';
-import { hasWaiters, MYSQL, POSTGRES, useDatabase } from './databases.js';
+import { hasWaiters, MYSQL, POSTGRES, useDatabase, WRITE } from './databases.js';
 
 describe.each([POSTGRES, MYSQL])('$name cost', (kind) => {
   const binlog = { log_bin: 'binlog', binlog_format: 'ROW', server_id: 1 };
@@ -22,7 +23,7 @@ describe.each([POSTGRES, MYSQL])('$name cost', (kind) => {
     for (let round = 0; round < 10; round++) await locks.withLock('k', () => sleep(20));
     const sent = { reads: 0, writes: 0 };
     proxy.holdBack((chunk) => {
-      if (kind.write.test(chunk.toString())) sent.writes++;
+      if (WRITE.test(chunk.toString())) sent.writes++;
       else if (chunk.includes(Buffer.from('lock:k').toString('hex'))) sent.reads++;
       return false;
     }, 'requests');
@@ -69,6 +70,49 @@ describe.each([POSTGRES, MYSQL])('$name cost', (kind) => {
         'rejected',
         ...Array(count - 1).fill('fulfilled'),
       ]);
+    }
+  });
+});
+
+describe('PostgreSQL statements', () => {
+  const db = useDatabase(POSTGRES, { ...POSTGRES.withoutFsync, autovacuum: 'off' });
+  const cycle = async (locks, count: number) => {
+    for (let round = 0; round < count; round++) await locks.withLock(`k${round}`, () => {});
+  };
+
+  it('are sent once for each connection, and never scan a table that was small then', async () => {
+    await db.prepare();
+    await db.server.query(`VACUUM ANALYZE ${db.table}`);
+    const { proxy, url } = await db.proxy();
+    let texts = 0;
+    proxy.holdBack((chunk) => (chunk.includes('ON CONFLICT') && texts++, false), 'requests');
+    const locks = db.locks({ cleanupAfter: '1h' }, url);
+    await cycle(locks, 100);
+    expect(texts).toBeLessThanOrEqual(proxy.connections);
+
+    // A connection reports its figures when it ends.
+    await locks.close();
+    const { seq_scan } = await until(async () => {
+      const [row] = await db.server.query(
+        `SELECT * FROM pg_stat_user_tables WHERE relname = '${db.table}' AND n_tup_ins > 100`,
+      );
+      return row;
+    });
+    expect(Number(seq_scan)).toBeLessThan(20);
+  });
+
+  it.each(['a shared pool', 'PgBouncer'])('leave nothing in the sessions of %s', async (way) => {
+    const bouncer = way === 'PgBouncer' ? await startPgBouncer(db.server) : undefined;
+    try {
+      const pool = db.pool(2, {}, bouncer?.url);
+      await cycle(db.locks({}, bouncer?.url ?? pool), 20);
+      const traces = `SELECT pg_sleep(0.05), current_setting('enable_seqscan') AS scans,
+        (SELECT count(*)::int FROM pg_prepared_statements) AS prepared`;
+      for (const { rows } of await times<any>(2, () => pool.query(traces))) {
+        expect(rows).toMatchObject([{ scans: 'on', prepared: 0 }]);
+      }
+    } finally {
+      await bouncer?.stop();
     }
   });
 });

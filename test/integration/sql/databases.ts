@@ -7,6 +7,9 @@ import { startProxy } from '../../support/proxy.js';
 import { MYSQL_NAME, startMysql } from '../../support/servers/mysql.js';
 import { type SqlServer, startPostgres } from '../../support/servers/postgres.js';
 
+/** Marks a request that writes a key's row, by the start of its state. */
+export const WRITE = /\[\d+,\[/;
+
 export const POSTGRES = {
   name: 'PostgreSQL',
   start: startPostgres,
@@ -16,8 +19,6 @@ export const POSTGRES = {
   ddl: postgresDdl,
   pool: (url: string, max: number, more = {}) =>
     new pg.Pool({ connectionString: url, max, ...more }).on('error', () => {}),
-  /** Marks the request that writes a key's first row. */
-  write: /INSERT INTO \S+ AS l/,
 };
 
 export const MYSQL = {
@@ -28,7 +29,6 @@ export const MYSQL = {
   ddl: mysqlDdl,
   pool: (uri: string, connectionLimit: number, more = {}) =>
     createPool({ uri, connectionLimit, ...more }),
-  write: /\[\["[0-9a-f]+","/,
 };
 
 export type Kind = typeof POSTGRES | typeof MYSQL;

@@ -2,7 +2,7 @@ import { postgresStore } from 'nestjs-distributed-lock/postgres';
 import { Probe } from '../../../lib/testing/contract/probe.js';
 import { startPgBouncer } from '../../support/servers/pgbouncer.js';
 import { sleep, until } from '../../support/until.js';
-import { POSTGRES, useDatabase } from './databases.js';
+import { POSTGRES, useDatabase, WRITE } from './databases.js';
 
 // Probes never ask again, so only the store itself can tell them of a hand-over.
 describe('PostgreSQL hand-over', () => {
@@ -51,7 +51,7 @@ describe('PostgreSQL hand-over', () => {
     let seen = '';
     proxy.holdBack((chunk) => ((seen += chunk), false), 'requests');
     await db.locks({}, url).withLock('k', () => {});
-    expect(seen).toMatch(POSTGRES.write);
+    expect(seen).toMatch(WRITE);
     expect(seen).not.toMatch(/listen|notify/i);
   });
 

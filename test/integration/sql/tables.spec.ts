@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { times } from '../../support/servers/server.js';
 import { until } from '../../support/until.js';
-import { MYSQL, POSTGRES, useDatabase } from './databases.js';
+import { MYSQL, POSTGRES, useDatabase, WRITE } from './databases.js';
 
 const tokenOf = (locks, key: string): Promise<number> =>
   locks.withLock(key, (lock) => lock.token, { wait: 0 });
@@ -100,7 +100,7 @@ describe.each([POSTGRES, MYSQL])('$name tables', (kind) => {
   it('refuse a delayed write when a newer row has come and gone', async () => {
     const { proxy, url } = await db.proxy();
     const [slow, other] = [db.locks({}, url), db.locks({ cleanupAfter: 100 })];
-    const write = proxy.holdBack(kind.write, 'requests');
+    const write = proxy.holdBack(WRITE, 'requests');
     const delayed = tokenOf(slow, 'k');
     await write.caught;
     const token = await tokenOf(other, 'k');

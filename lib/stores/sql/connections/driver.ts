@@ -14,6 +14,8 @@ export interface DriverConnection {
   readonly bytesSent: number;
   /** Placeholders are `?`, and the server binds them. */
   query(sql: string, values?: unknown[]): Promise<Result>;
+  /** Readies a new connection that the app will never use, in one round trip. */
+  setUp(): Promise<void>;
   /** Asks the server whether the next statement would be a transaction of its own. */
   autocommits(): Promise<boolean>;
   /** Calls back if the connection ends during the loan. */

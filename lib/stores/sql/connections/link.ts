@@ -21,7 +21,7 @@ export class Link {
   readonly lentAt = systemClock.now();
   private isInTransaction = false;
   private hasEnded = false;
-  /** Rejects the latest statement, which a driver may leave unsettled on a destroyed connection. */
+  /** Rejects the running statement, which a driver may leave unsettled on a destroyed connection. */
   private interrupt?: () => void;
 
   constructor(
@@ -43,9 +43,10 @@ export class Link {
     return new Promise((resolve, reject) => {
       this.interrupt = () => reject(new SqlFault('dropped', 'The connection was closed'));
       if (this.hasEnded) return this.interrupt();
-      this.connection
-        .query(tagOf(this.connection) + this.qualify(sql), values)
-        .then(resolve, reject);
+      this.connection.query(tagOf(this.connection) + this.qualify(sql), values).then((result) => {
+        this.interrupt = undefined;
+        resolve(result);
+      }, reject);
     });
   }
 

@@ -93,9 +93,8 @@ export class ConnectionSource {
     const connection = await pool.lend();
     const lastUse = this.lastUse.get(connection.client);
     const isAsWeLeftIt = lastUse?.bytesSent === connection.bytesSent && isRecent(lastUse);
-    if (isAsWeLeftIt || (await this.check(connection, this.timeout).catch(discard(connection)))) {
-      return { connection, isShared: true };
-    }
+    const check = () => this.measure(connection.autocommits()).catch(discard(connection));
+    if (isAsWeLeftIt || (await check())) return { connection, isShared: true };
     // The transaction is the app's to end. Its rollback would undo our grants.
     connection.release();
     throw new Error('The connection is in a transaction');
@@ -103,22 +102,22 @@ export class ConnectionSource {
 
   private async isAlive(connection: DriverConnection): Promise<boolean> {
     const lastUse = this.lastUse.get(connection.client);
-    // A new connection is checked too, to learn how long that takes on this network.
-    if (!lastUse) return this.check(connection, this.timeout).then(() => true, discard(connection));
+    if (!lastUse) return this.measure(connection.setUp()).then(() => true, discard(connection));
     if (isRecent(lastUse)) return true;
     // Idle connections die together, and waiting for each in turn would use up the caller's time.
     if (lastUse.at < this.lastSilence) return false;
-    return this.check(connection, this.checkTimeout).catch((error: unknown) => {
+    return this.measure(connection.autocommits(), this.checkTimeout).catch((error: unknown) => {
       if (isFault(error, 'timeout')) this.lastSilence = systemClock.now();
       return false;
     });
   }
 
-  private async check(connection: DriverConnection, timeout: number): Promise<boolean> {
+  /** Awaits a statement that was just sent, and learns how long one takes on this network. */
+  private async measure<T>(statement: Promise<T>, timeout = this.timeout): Promise<T> {
     const sentAt = systemClock.now();
-    const autocommits = await this.deadlines.answer(timeout, connection.autocommits());
+    const result = await this.deadlines.answer(timeout, statement);
     this.roundTrip = systemClock.now() - sentAt;
-    return autocommits;
+    return result;
   }
 }
 

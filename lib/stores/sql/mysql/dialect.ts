@@ -1,7 +1,7 @@
-import type { CasWrite } from '../../kit/cas/backend.js';
 import type { Dialect, WriteStatement } from '../dialect.js';
 import { EPOCH_ROW, FORMAT, LONGEST_KEY, PAGE_SIZE } from '../layout.js';
 import type { Tables } from '../layout.js';
+import { HEX_KEY, queryChanges } from './changes.js';
 import { diagnoseMysql } from './diagnose.js';
 
 /** Record changed, and deadlock. */
@@ -44,28 +44,7 @@ const ddl = ({ locks, meta, pins, sessions }: Tables): string[] => [
   insertMeta({ meta }),
 ];
 
-// One JSON parameter carries a batch, so that one prepared statement serves every size.
-const KEY = `VARCHAR(${2 * LONGEST_KEY}) CHARACTER SET ascii`;
-const KEYS = `JSON_TABLE(?, '$[*]' COLUMNS (hex_key ${KEY} PATH '$')) k`;
-const CHANGES = `JSON_TABLE(?, '$[*]' COLUMNS (
-  hex_key ${KEY} PATH '$[0]',
-  expected VARCHAR(32) CHARACTER SET ascii PATH '$[1]',
-  version VARCHAR(32) CHARACTER SET ascii PATH '$[2]',
-  state LONGTEXT CHARACTER SET ascii PATH '$[3]',
-  expires_at BIGINT PATH '$[4]',
-  now BIGINT PATH '$[5]',
-  tolerance BIGINT PATH '$[6]',
-  highest_floor BIGINT PATH '$[7]',
-  server BIGINT PATH '$[8]',
-  epoch VARCHAR(32) CHARACTER SET ascii PATH '$[9]')) c`;
-
-function changesOf(writes: CasWrite[]): string {
-  const changes = writes.map(({ key, expected = '', version, value, expiresAt, assumes }) => {
-    const { now, tolerance = 0, floor, server, epoch = '' } = assumes;
-    return [key, expected, version, value, expiresAt, now, tolerance, floor, Number(server), epoch];
-  });
-  return JSON.stringify(changes);
-}
+const KEYS = `JSON_TABLE(?, '$[*]' COLUMNS (hex_key ${HEX_KEY} PATH '$')) k`;
 
 // A replica runs the statements of a statement-based log again, as no user, and must agree. So
 // the wrong server fails a statement, which keeps it out of the log.
@@ -82,15 +61,15 @@ const insert =
   (onDuplicate: (locks: string) => string): WriteStatement =>
   async (link, tables, writes) => {
     const { locks } = tables;
-    const sql = `
+    const sql = (changes = '(SELECT 1) c') => `
       INSERT INTO ${locks} (lock_key, version, state, expires_at)
       SELECT UNHEX(c.hex_key),
         IF(${IS_SAME_SERVER} AND ${assumed(tables)} AND (c.epoch = '' OR c.epoch = e.version),
           c.version, ${FAIL}),
         c.state, c.expires_at
-      FROM ${CHANGES} LEFT JOIN ${locks} e ON e.lock_key = x'${EPOCH_ROW}'
+      FROM ${changes} LEFT JOIN ${locks} e ON e.lock_key = x'${EPOCH_ROW}'
       ON DUPLICATE KEY UPDATE ${onDuplicate(locks)}`;
-    await link.query(sql, [changesOf(writes)]);
+    await queryChanges(link, sql, writes);
     return () => true;
   };
 
@@ -109,14 +88,14 @@ const insertOverExpired = insert(
 /** A row that is gone stays gone. Its own version shows that the tables were not emptied. */
 const update: WriteStatement = async (link, tables, writes) => {
   // Safe-update mode would refuse the scan of the changes. MariaDB and MySQL each read one comment.
-  const sql = `
+  const sql = (changes?: string) => `
     /*M! SET STATEMENT sql_safe_updates = 0 FOR */
-    UPDATE /*+ SET_VAR(sql_safe_updates = 0) */ ${CHANGES}
-    STRAIGHT_JOIN ${tables.locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(c.hex_key)
+    UPDATE /*+ SET_VAR(sql_safe_updates = 0) */ ${changes ? `${changes} STRAIGHT_JOIN` : ''}
+      ${tables.locks} l FORCE INDEX (PRIMARY)
     SET l.version = IF(${IS_SAME_SERVER}, c.version, ${FAIL}),
       l.state = c.state, l.expires_at = c.expires_at, l.reserved_until = 0
-    WHERE l.version = c.expected AND ${assumed(tables)}`;
-  const { affected } = await link.query(sql, [changesOf(writes)]);
+    WHERE l.lock_key = UNHEX(c.hex_key) AND l.version = c.expected AND ${assumed(tables)}`;
+  const { affected } = await queryChanges(link, sql, writes);
   if (affected === 0 || affected === writes.length) return () => affected > 0;
 
   const versions = `SELECT l.version FROM ${tables.meta} m ${mysql.joinKeys(tables.locks)}`;

@@ -56,7 +56,6 @@ export class MysqlDriver implements Driver {
       const socket = socketPath ? connect(socketPath) : connect(port, host);
       return this.sockets.track(socket.setNoDelay().setKeepAlive(true, keepAliveInitialDelay));
     };
-    pool.on('connection', (connection) => connection.query('SET autocommit = 1', () => undefined));
     return {
       lend: () => lendFrom(pool, true),
       end: () => new Promise((resolve) => pool.end(resolve)),
@@ -131,9 +130,13 @@ class MysqlConnection implements DriverConnection {
     if (Array.isArray(result)) return { rows: result, affected: 0 };
     // An asynchronous connect hook of the app's can turn autocommit off after we have turned it on.
     if (this.isOurs && result.affectedRows > 0 && !(result.serverStatus & AUTOCOMMIT)) {
-      await this.send('SET autocommit = 1');
+      await this.setUp();
     }
     return { rows: [], affected: result.affectedRows };
+  }
+
+  async setUp(): Promise<void> {
+    await this.send('SET autocommit = 1');
   }
 
   async autocommits(): Promise<boolean> {

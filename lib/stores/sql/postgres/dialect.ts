@@ -9,8 +9,8 @@ import { diagnosePostgres } from './diagnose.js';
 const ROLLED_BACK = ['40001', '40P01'];
 const LOCK_TIMEOUT = '55P03';
 const NO_TABLE = '42P01';
-/** Connection faults, a backend that was ended, and an idle transaction that timed out. */
-const DROPPED = /^(08|57P|25P03)/;
+/** Connection faults, an ended backend, an idle transaction's timeout, and a reset session. */
+const DROPPED = /^(08|57P|25P03|26000)/;
 
 const micros = (time: string) => `(extract(epoch FROM ${time}) * 1000000)::bigint`;
 const CLOCK = micros('statement_timestamp()');
@@ -59,7 +59,7 @@ const upsert = ({ locks, meta }: Tables) => `
   FROM json_to_recordset(?) AS c(key text, expected text, version text, state text,
     expires_at bigint, now bigint, tolerance bigint, floor bigint, server bigint, epoch text,
     replaces_before bigint)
-  WHERE floor >= (SELECT token_floor FROM ${meta} WHERE format = ${FORMAT})
+  WHERE floor >= (SELECT token_floor FROM ${meta} WHERE id = 1 AND format = ${FORMAT})
     AND server = ${SERVER} AND (tolerance IS NULL OR abs(${CLOCK} - now) <= tolerance)
     AND (epoch IS NULL
       OR epoch = (SELECT version FROM ${locks} WHERE lock_key = decode('${EPOCH_ROW}', 'hex')))
@@ -81,24 +81,33 @@ const upsertAndNotify = (tables: Tables) => `
     WHERE n.key = written.key)
   FROM written`;
 
-function changeOf({ key, expected = '', version, value, expiresAt, assumes }: CasWrite) {
-  const replaces_before = expected === '' && assumes.tolerance ? assumes.now : undefined;
+function changeOf({ key, expected = '', version, value: state, expiresAt, assumes }: CasWrite) {
+  const { now, tolerance, floor, server, epoch } = assumes;
+  const replaces_before = expected === '' && tolerance ? now : undefined;
   return {
     key,
     expected,
     version,
-    state: value,
+    state,
     expires_at: expiresAt,
+    now,
+    tolerance,
+    floor,
+    server,
+    epoch,
     replaces_before,
-    ...assumes,
   };
 }
 
 const write: WriteStatement = async (link, tables, writes) => {
   const changes = writes.map(changeOf);
   // The clause for a conflict sees only the new row, so it looks these up by version.
-  const byVersion = (column: 'expected' | 'replaces_before') =>
-    Object.fromEntries(changes.map((change) => [change.version, change[column]]));
+  const byVersion = (column: 'expected' | 'replaces_before') => {
+    // V8 would make a new hidden class for each version in a plain object.
+    const index = Object.create(null) as Record<string, unknown>;
+    for (const change of changes) index[change.version] = change[column];
+    return index;
+  };
   const values: unknown[] = [changes, byVersion('expected'), byVersion('replaces_before')];
   const notifications = writes.flatMap(({ key, notify }) =>
     notify.map(({ session, id }) => ({ key, channel: channelOf(session), id })),

@@ -6,6 +6,7 @@ import type { Activity, Driver, DriverConnection, DriverPool } from '../connecti
 import type { Result } from '../connections/driver.js';
 import { Sockets } from '../connections/sockets.js';
 import { Subscriber } from './notifications.js';
+import { isDirect } from './pooler.js';
 
 export type PostgresTarget = { config: PoolConfig } | { pool: Pool };
 
@@ -16,6 +17,21 @@ const IN_FAILED_TRANSACTION = '25P02';
 
 /** A role that a connect hook has set may not see or end the connections of the login role. */
 const AS_LOGIN_ROLE = 'SET LOCAL ROLE NONE;';
+
+/**
+ * A plan that was made for a small table must not scan it once it has grown. A scan that cannot be
+ * avoided then seems so costly that the server would compile it.
+ */
+const SETTINGS_FOR_KEPT_PLANS = `set_config('enable_seqscan', 'off', false),
+  CASE current_setting('jit', true) WHEN 'on' THEN set_config('jit', 'off', false) END`;
+
+interface Statement {
+  readonly text: string;
+  readonly name?: string;
+}
+
+/** By their SQL. Only a session that is ours alone keeps any: planning costs more than running. */
+const preparedStatements = new WeakMap<object, Map<string, Statement>>();
 
 const ignore = () => undefined;
 
@@ -98,13 +114,16 @@ class PostgresConnection implements DriverConnection {
     return this.socket?.bytesWritten ?? NaN;
   }
 
-  /** Statements stay unnamed, as PgBouncer in transaction mode needs. */
   async query(sql: string, values?: unknown[]): Promise<Result> {
-    let count = 0;
-    const text = sql.replace(/"[^"]*"|\?/g, (match) => (match === '?' ? `$${++count}` : match));
-    const results = await this.sendAsText({ text, values, rowMode: 'array', types: AS_TEXT });
+    const { text, name } = this.statementFor(sql, values);
+    const results = await this.sendAsText({ text, name, values, rowMode: 'array', types: AS_TEXT });
     const { rows, rowCount } = [results].flat().at(-1)!;
     return { rows, affected: rowCount ?? 0 };
+  }
+
+  async setUp(): Promise<void> {
+    const sql = `SELECT ${SETTINGS_FOR_KEPT_PLANS} WHERE ${isDirect(this.client)}`;
+    if ((await this.query(sql)).rows.length > 0) preparedStatements.set(this.client, new Map());
   }
 
   /** The two times are the same only in the first statement of a transaction. */
@@ -136,6 +155,17 @@ class PostgresConnection implements DriverConnection {
   /** The native client has none. */
   private get socket(): Socket | undefined {
     return (this.client as Partial<pg.Client>).connection?.stream as Socket | undefined;
+  }
+
+  private statementFor(sql: string, values: unknown[] | undefined): Statement {
+    const prepared = values && preparedStatements.get(this.client);
+    const known = prepared?.get(sql);
+    if (known) return known;
+    let count = 0;
+    const text = sql.replace(/"[^"]*"|\?/g, (match) => (match === '?' ? `$${++count}` : match));
+    const statement = { text, name: prepared && `lock_${prepared.size}` };
+    prepared?.set(sql, statement);
+    return statement;
   }
 
   /** A statement cannot opt out of its client's `binary`, which `query` reads before it returns. */

@@ -1,6 +1,7 @@
 import type { Client } from 'pg';
 import { systemClock } from '../../../core/clock.js';
 import type { CasSubscriber } from '../../kit/cas/backend.js';
+import { isDirect } from './pooler.js';
 
 const RECONNECT_PAUSE = 1000;
 
@@ -33,10 +34,9 @@ export class Subscriber {
 
   private async subscribe(client: Client, session: string, listener: CasSubscriber): Promise<void> {
     await client.connect();
-    // A pooler reports a made-up process id, and would pass our LISTEN on to its other clients.
-    const { rows } = await client.query<{ pid: unknown }>('SELECT pg_backend_pid() AS pid');
-    const { processID } = client as Client & { processID?: number };
-    if (Number(rows[0]?.pid) !== processID) return this.close();
+    // A pooler would pass our LISTEN on to its other clients.
+    const { rows } = await client.query(`SELECT 1 WHERE ${isDirect(client)}`);
+    if (rows.length === 0) return this.close();
     await client.query(`LISTEN ${client.escapeIdentifier(channelOf(session))}`);
     if (this.client === client) listener.listening(true);
   }
