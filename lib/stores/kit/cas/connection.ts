@@ -1,4 +1,4 @@
-import type { Answer, Claim, Finding, Grant, HeldLock } from '../../../contract/store.js';
+import type { Answer, Claim, Finding, Grant, HeldLock, Later } from '../../../contract/store.js';
 import type { LockState, StoreConnection, StoreContext } from '../../../contract/store.js';
 import { LockUsageError } from '../../../core/errors.js';
 import { LOCK_RECORDS } from './backend.js';
@@ -127,18 +127,16 @@ export class CasConnection implements StoreConnection {
     });
   }
 
-  async adopt(claim: Claim, ticket: string): Promise<Grant | undefined> {
+  adopt(claim: Claim, ticket: string): Promise<Grant | Later | undefined> {
     const { id, key } = claim;
-    const outcome = await this.updater.submit<Grant | 'later' | undefined>(key, {
+    return this.updater.submit<Grant | Later | undefined>(key, {
       // The ticket may have been used in what was lost, by someone who has yet to reclaim.
       apply: (state) =>
         state.inGrace && !state.holderOf(this.context, id)
-          ? 'later'
+          ? state.later
           : state.adopt(this.context, claim, ticket),
-      stored: (outcome) => typeof outcome === 'object' && this.noteGrant(key, id, outcome),
+      stored: (outcome) => outcome?.status === 'granted' && this.noteGrant(key, id, outcome),
     });
-    if (outcome !== 'later') return outcome;
-    throw new Error('It takes no tickets in the grace period after a restart; try again');
   }
 
   annotate({ id, key }: Claim, text: string): Promise<void> {

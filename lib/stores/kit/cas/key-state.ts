@@ -1,6 +1,6 @@
 import { mayJoin, weightOf } from '../../../contract/admission.js';
 import { LONGEST_RUN, WAITER_TTL } from '../../../contract/store.js';
-import type { Answer, Claim, Grant, LockState } from '../../../contract/store.js';
+import type { Answer, Claim, Grant, Later, LockState } from '../../../contract/store.js';
 import type { StoreCapabilities } from '../../../contract/store.js';
 import { byArrival, claimName, describeEntry, isExclusive, MICROS, nameOf } from './entries.js';
 import type { Holder, Owner, Waiter } from './entries.js';
@@ -209,9 +209,14 @@ export class KeyState {
 
   /** The answer to a claim that may not enter. It keeps its place in the queue even in grace. */
   refusal(joined = false): Answer {
-    if (this.inGrace) return { status: 'later', retryIn: this.msUntil(this.moment.graceUntil) + 1 };
+    if (this.inGrace) return this.later;
     const retryIn = this.holders.size > 0 ? this.msUntil(this.nextExpiry + MICROS - 1) : undefined;
     return { status: 'taken', retryIn, joined };
+  }
+
+  /** The answer during a grace period. */
+  get later(): Later {
+    return { status: 'later', retryIn: this.msUntil(this.moment.graceUntil) + 1 };
   }
 
   describe(): LockState {
