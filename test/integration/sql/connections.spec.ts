@@ -176,6 +176,21 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
     expect((await locks.inspect('k')).holders).toMatchObject([{ token }]);
   });
 
+  it('are used as they come free, while new ones are slow to open', async () => {
+    const { proxy, url } = await db.proxy();
+    const locks = db.locks({}, url);
+    const lock = await locks.acquire('k');
+    const login = proxy.holdBack(`${new URL(url).username}\0`, 'requests');
+    await Promise.all([
+      times(4, () => locks.ping()),
+      locks.inspect('k'),
+      lock.extend('60s'),
+      login.caught,
+    ]);
+    expect(lock.held).toBe(true);
+    login.release();
+  });
+
   it('carry on at once after all of them were cut', async () => {
     const { proxy, url } = await db.proxy();
     const locks = db.locks({}, url);

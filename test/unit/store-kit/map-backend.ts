@@ -12,8 +12,8 @@ export class MapServer {
   readonly counts = { reads: 0, writes: 0, bytes: 0 };
   /** Changes what a write reports. */
   report = (outcome: boolean): boolean | undefined => outcome;
-  /** A write waits for this on its way to the server. */
-  delay: (write: CasWrite) => Promise<unknown> = turn;
+  /** A request waits for this on its way to the server. */
+  delay: (write?: CasWrite) => Promise<unknown> = turn;
   private readonly heartbeats = new Map<string, number>();
   private readonly subscribers = new Map<string, CasSubscriber>();
 
@@ -25,7 +25,7 @@ export class MapServer {
   plain(): CasBackend {
     return {
       read: async (keys) => {
-        await turn();
+        await this.delay();
         this.counts.reads++;
         const records = keys.map((key) => this.records.get(key));
         return { now: this.now, server: this.name, records };

@@ -45,7 +45,7 @@ describe.each(['plain', 'full'] as const)('a %s back end that loses data', (part
     const [holder, other] = [kit.probe(GRACE), kit.probe(GRACE)];
     const { server } = kit;
     const [{ delay }, caught, arrival] = [server, deferred(), deferred()];
-    server.delay = () => (caught.resolve(), arrival.promise);
+    server.delay = (write) => (write ? (caught.resolve(), arrival.promise) : delay());
     const answer = other.connection.acquire(other.claim('k'));
     await caught.promise;
     server.delay = delay;
@@ -56,6 +56,12 @@ describe.each(['plain', 'full'] as const)('a %s back end that loses data', (part
     arrival.resolve();
     expect((await answer).status).toBe('later');
     expect(await renew(holder, held, grant)).toBe(held.ttl);
+  });
+
+  it('has a ticket adopted once the grace period is over', async () => {
+    const ticket = await (await kit.locks(GRACE).acquire('k')).transfer({ ttl: '1m' });
+    failOverTo(kit.server.records);
+    expect((await kit.locks(GRACE).adopt(ticket)).held).toBe(true);
   });
 
   it('tells a holder that comes too late', async () => {
@@ -149,6 +155,32 @@ describe('a write without a read', () => {
     await probe.take(claim);
     const { expiresAt } = kit.server.records.get('lock:k')!;
     expect(expiresAt - sentAt).toBeGreaterThanOrEqual(claim.ttl * 1000);
+  });
+
+  it('renews and releases with one request each when the back end turns slow', async () => {
+    const probe = await warmedUp();
+    const claim = probe.claim('k');
+    const { token } = await probe.take(claim);
+    const { counts } = kit.server;
+    const { reads, writes } = counts;
+    kit.server.delay = () => sleep(150);
+    expect(await probe.connection.renew(claim, claim.ttl, token)).toBe(claim.ttl);
+    expect(await probe.connection.release(claim, 0)).toBe(true);
+    expect(counts).toMatchObject({ reads, writes: writes + 2 });
+  });
+
+  it('allows for the delay of a back end that stays slow', async () => {
+    const probe = await warmedUp();
+    const lateness: number[] = [];
+    kit.server.delay = async (write) => {
+      const arrivesAt = kit.server.now + 300_000;
+      if (write?.assumes.tolerance) lateness.push((arrivesAt - write.assumes.now) / 1000);
+      await sleep(300);
+    };
+    for (const key of ['first', 'second']) await probe.take(probe.claim(key));
+    expect(lateness[0]).toBeGreaterThan(100);
+    // A loaded machine may make the estimate too old to be used.
+    expect(lateness[1] ?? 0).toBeLessThan(100);
   });
 
   it('hides no forced release, even if the back end cannot tell what it stored', async () => {

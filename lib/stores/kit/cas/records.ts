@@ -6,6 +6,9 @@ import { MICROS } from './entries.js';
 /** Later than any time. */
 export const NEVER = Number.MAX_SAFE_INTEGER;
 
+/** How far the back end's clock may be from our estimate, in µs, for a grant without a read. */
+export const TOLERANCE = 100 * MICROS;
+
 /** Our clock may be 1% slower than the back end's, as a lease allows. */
 const DRIFT = 1 / 0.99;
 /** In ms. With no drift an estimate runs ahead by 1% of its age, and leases are that much longer. */
@@ -34,9 +37,11 @@ export class Records {
     const sentAt = clock.now();
     const snapshot = await this.backend.read(keys);
     const { now } = snapshot;
-    // The quickest request gives the tightest bound, until a clock jumps and proves it wrong.
-    const isTighter = now < this.boundAt(sentAt);
-    if (this.samples++ === 0 || isTighter || now > this.boundAt(clock.now())) {
+    // The quickest request gives the tightest bound, until a clock jumps and proves it wrong, or
+    // requests become so slow that writes would miss it.
+    const lateness = now - this.boundAt(sentAt);
+    const isOutdated = now > this.boundAt(clock.now()) || lateness > TOLERANCE / 2;
+    if (this.samples++ === 0 || lateness < 0 || isOutdated) {
       this.best = { now, sentAt };
     }
     this.lastReadAt = sentAt;

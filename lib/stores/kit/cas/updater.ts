@@ -3,6 +3,7 @@ import { LOCK_RECORDS } from './backend.js';
 import type { CasRecord, CasWrite } from './backend.js';
 import { MICROS } from './entries.js';
 import type { Entry } from './entries.js';
+import { TOLERANCE } from './records.js';
 import type { Records } from './records.js';
 import type { Reading, Recovery } from './recovery.js';
 import type { StoredState } from './stored-state.js';
@@ -58,8 +59,6 @@ const FEWEST_ATTEMPTS = 8;
 /** In ms. */
 export const LONGEST_RESERVATION = 500;
 
-/** How far the back end's clock may be from our estimate, in µs, for a write without a read. */
-const TOLERANCE = 100 * MICROS;
 /** For how many ms a record that others also use is likely to stay as it was. */
 const FRESH = 20;
 const MOST_CACHED = 4096;
@@ -120,7 +119,7 @@ export class Updater {
       const state = this.hooks.decode(reading);
       const probe = this.hooks.dropDead(state);
       if (probe) await probe;
-      const attempt = this.apply(key, round, reading, state, guess && TOLERANCE);
+      const attempt = this.apply(key, round, reading, state, guess !== undefined);
       const { write } = attempt;
       const { record } = reading;
 
@@ -158,10 +157,11 @@ export class Updater {
     round: Request[],
     reading: Reading,
     state: StoredState,
-    tolerance: number | undefined,
+    isGuess: boolean,
   ): Attempt {
     const { now, floor, server, epoch, record } = reading;
     const runningSince = epoch === undefined ? undefined : reading.start;
+    const lastToken = state.token;
     const admitted = this.hooks.admit(key, state);
     const results = round.map(({ operation, earlier }) => operation.apply(state, earlier));
     const notified = new Set([...admitted, ...this.hooks.admit(key, state)]);
@@ -171,6 +171,7 @@ export class Updater {
     // In a grace period the new epoch sees to that, and a higher token would turn a reclaim away.
     if (isInDoubt && !state.inGrace) state.token = Math.max(state.token, now + TOLERANCE);
 
+    const tolerance = isGuess ? toleranceFor(reading, state, lastToken) : undefined;
     const write: CasWrite = {
       key: LOCK_RECORDS + key,
       expected: record?.version,
@@ -246,4 +247,13 @@ export class Updater {
   }
 
   private readonly isOurs = ({ owner }: Entry): boolean => owner.session === this.context.session;
+}
+
+/**
+ * A renewal that is refused for being late costs two more requests, just when they are slow. So a
+ * write that grants nothing may take half of the time that the key's leases have left.
+ */
+function toleranceFor({ now, graceUntil }: Reading, state: StoredState, lastToken: number): number {
+  if (state.token !== lastToken || state.nextExpiry === Infinity) return TOLERANCE;
+  return Math.max(TOLERANCE, Math.min(Math.floor((state.nextExpiry - now) / 2), now - graceUntil));
 }

@@ -30,7 +30,9 @@ export class Pool {
   private readonly reaper: Reaper;
   private readonly links = new Set<Link>();
   private readonly waiting = new Set<Deferred<void>>();
-  /** Links, and callers that are about to get one. */
+  /** Callers that have their turn, and wait for a connection to be opened or checked. */
+  private readonly connecting = new Set<Deferred<Loan>>();
+  /** Links, and connections that the source has yet to give. */
   private inUse = 0;
   private qualify?: (sql: string) => string;
   private resolvingSchema?: Promise<void>;
@@ -57,12 +59,12 @@ export class Pool {
       await limit(this.resolvingSchema, 'connection');
     }
     await this.takeTurn(limit);
-    const loan = this.source.lend();
+    const caller = this.connect();
     try {
-      return this.linkFor(await limit(loan, 'connection'));
+      return this.linkFor(await limit(caller.promise, 'connection'));
     } catch (error) {
-      loan.then(({ connection }) => this.source.release(connection)).catch(() => undefined);
-      this.endTurn();
+      this.connecting.delete(caller);
+      caller.promise.then((loan) => this.giveBack(loan)).catch(() => undefined);
       throw error;
     }
   }
@@ -130,12 +132,37 @@ export class Pool {
     }
   }
 
-  private linkFor({ connection, isShared }: Loan): Link {
+  private connect(): Deferred<Loan> {
+    const caller = new Deferred<Loan>();
+    this.connecting.add(caller);
+    this.source.lend().then(
+      (loan) => (this.connecting.delete(caller) ? caller.resolve(loan) : this.giveBack(loan)),
+      (error: unknown) => {
+        if (this.connecting.delete(caller)) caller.reject(error);
+        this.endTurn();
+      },
+    );
+    return caller;
+  }
+
+  /** Opening a connection takes many round trips, so a caller takes whichever is ready first. */
+  private giveBack(loan: Loan): void {
+    const [caller] = this.connecting;
+    if (caller && !loan.isShared) {
+      this.connecting.delete(caller);
+      return caller.resolve(loan);
+    }
+    this.source.release(loan.connection);
+    this.endTurn();
+  }
+
+  private linkFor(loan: Loan): Link {
     if (this.closed) throw closedFault();
+    const { connection, isShared } = loan;
     const link = new Link(connection, this.driver, isShared, this.qualify!, (how) => {
       this.links.delete(link);
-      if (how === 'release') this.source.release(connection);
-      else connection.destroy();
+      if (how === 'release') return this.giveBack(loan);
+      connection.destroy();
       if (how === 'abandon') this.reaper.add(tagOf(connection));
       this.endTurn();
     });

@@ -49,13 +49,18 @@ export class ConnectionSource {
     } catch {
       this.avoidShared();
     }
+    const releaseShared = () =>
+      void shared.then(({ connection }) => this.release(connection)).catch(() => undefined);
     try {
       const own = await this.lendOwn();
-      shared.then(({ connection }) => this.release(connection)).catch(() => undefined);
+      releaseShared();
       return own;
     } catch (error) {
       // The server may allow no connection beyond the app's, which is then worth waiting for.
-      return shared.catch(() => Promise.reject(error));
+      return this.deadlines.answer(this.timeout, shared).catch(() => {
+        releaseShared();
+        throw error;
+      });
     }
   }
 
