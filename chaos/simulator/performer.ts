@@ -185,9 +185,6 @@ export class Performer {
         const mayBeGone =
           adopters.length > 1 || adopter.clock.trueTime > validUntil || this.world.mayLoseLocks;
         if (error instanceof LockLostError && mayBeGone) return record.settle('ended');
-        // A store takes no tickets while holders may still reclaim their locks.
-        if (/grace period/.test(String(error)) && this.world.mayLoseLocks)
-          return record.settle('ended');
         // An old snapshot can bring a used ticket back.
         if (!error && ++adoptions > 1 && !this.world.mayLoseLocks)
           this.world.complain(`${record.id} adopted a used ticket`);
