@@ -131,18 +131,33 @@ it('is served under Sentinel though one sentinel sees the primary as down', asyn
   await app(server.url, eager).withLock('k', () => {});
 }, 120_000);
 
+it('is served under Sentinel while the run id is hidden, or new to the sentinels', async () => {
+  const server = afterTest(await startSentinel({ downAfter: 30_000 }), (one) => one.stop());
+  const primary = await server.primary();
+  await primary.call('ACL', 'SETUSER', 'app', 'on', '>pw', '~*', '&*', '+@all', '-@dangerous');
+  await app(server.url.replace('//', '//app:pw@'), eager).withLock('k', () => {});
+
+  // By default it takes them up to 10 s to read it, after a restart and after a failover.
+  for (const one of server.sentinels) await one.call('SENTINEL', 'DEBUG', 'INFO-PERIOD', 600_000);
+  await primary.restart();
+  await app(server.url, eager).withLock('k', () => {});
+}, 120_000);
+
 it('frees the keys that were released on the old primary during a planned failover', async () => {
   const server = afterTest(await startSentinel({ downAfter: 30_000 }), (one) => one.stop());
   const locks = app(server.url, eager);
   const keys = range(20).map((i) => `k${i}`);
   const held = await Promise.all(keys.map((key) => locks.acquire(key, { ttl: '5m' })));
+  const closing = app(server.url, eager);
+  const last = await closing.acquire('last', { ttl: '5m' });
   const heir = await server.replica();
   await server.sentinels[0].call('SENTINEL', 'FAILOVER', server.masterName);
   await until(async () => (await heir.call('ROLE'))[0] === 'master', { interval: 0 });
-  await Promise.all(held.map((lock) => lock.release()));
+  await Promise.all([last, ...held].map((lock) => lock.release()));
+  await closing.close();
 
   const other = app(`redis://127.0.0.1:${heir.port}`, eager);
-  await until(() => other.withLock(keys, () => true, { wait: 0 }));
+  await until(() => other.withLock([...keys, 'last'], () => true, { wait: 0 }));
 }, 120_000);
 
 it('asks all six primaries of a Cluster when one loses its replica', async () => {

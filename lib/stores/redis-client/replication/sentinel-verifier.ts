@@ -1,3 +1,4 @@
+import { lookup } from 'node:dns/promises';
 import type { Redis, RedisOptions } from 'ioredis';
 import { withDeadline } from '../../../core/deadline.js';
 import { Deferred } from '../../../core/deferred.js';
@@ -29,12 +30,12 @@ export class SentinelVerifier implements PrimaryVerifier {
     this.pool = new NodePool({ timeout, credentials: undefined });
   }
 
-  async verify(_: Redis, report: PrimaryReport): Promise<boolean> {
+  async verify(primary: Redis, report: PrimaryReport): Promise<boolean> {
     if (this.coverage.holdsFor(report)) {
       this.disconnect();
       return true;
     }
-    const opinions = await this.poll(report);
+    const opinions = await this.poll(primary, report);
     const newest = Math.max(...opinions.map(({ epoch }) => epoch));
     const verdicts = opinions.filter(({ epoch }) => epoch === newest).map(({ verdict }) => verdict);
     if (verdicts.includes('names another') || verdicts.includes('is replacing it')) return false;
@@ -50,12 +51,14 @@ export class SentinelVerifier implements PrimaryVerifier {
   }
 
   /** Once half have answered, the rest get only a moment more, since one of them may hang. */
-  private async poll(report: PrimaryReport): Promise<Opinion[]> {
+  private async poll(primary: Redis, report: PrimaryReport): Promise<Opinion[]> {
     const opinions: Opinion[] = [];
     const half = new Deferred<void>();
     const all = Promise.all(
       this.sentinels.map(async (node) => {
-        const opinion = await this.pool.ask(node, (sentinel) => this.opinionOf(sentinel, report));
+        const opinion = await this.pool.ask(node, (sentinel) =>
+          this.opinionOf(sentinel, primary, report),
+        );
         if (opinion && 2 * opinions.push(opinion) >= this.sentinels.length) half.resolve();
       }),
     );
@@ -64,13 +67,19 @@ export class SentinelVerifier implements PrimaryVerifier {
     return [...opinions];
   }
 
-  private async opinionOf(sentinel: Redis, { id, inSync }: PrimaryReport): Promise<Opinion> {
+  private async opinionOf(
+    sentinel: Redis,
+    primary: Redis,
+    { id, inSync }: PrimaryReport,
+  ): Promise<Opinion> {
     const fields = (await sentinel.call('SENTINEL', 'MASTER', this.name)) as string[];
     const field = (name: string) =>
       fields[fields.findIndex((f, i) => i % 2 === 0 && f === name) + 1]!;
     const says = (verdict: Opinion['verdict']) => ({ verdict, epoch: +field('config-epoch') });
     const flags = field('flags');
-    const isOurs = field('runid').startsWith(id);
+    // A sentinel reads the run id only every 10 s, and the server may hide it from us.
+    const isOurs =
+      field('runid').startsWith(id) || (await isAt(primary, field('ip'), field('port')));
     // In `wait_start` it has not been elected, and a lone sentinel never will be.
     if (
       isOurs &&
@@ -80,7 +89,7 @@ export class SentinelVerifier implements PrimaryVerifier {
       return says('is replacing it');
     }
     // One that cannot reach the primary may itself be the one that is cut off.
-    if (flags !== 'master' || !field('runid')) return says('abstains');
+    if (flags !== 'master' || !(isOurs || field('runid'))) return says('abstains');
     if (!isOurs) return says('names another');
     if (Number(field('num-slaves')) <= inSync) return says('covered');
     // This fails on a sentinel that is cut off from the others.
@@ -89,4 +98,14 @@ export class SentinelVerifier implements PrimaryVerifier {
       () => says('abstains'),
     );
   }
+}
+
+/** Whether the client's socket leads to the address that a sentinel has named. */
+async function isAt({ options, stream }: Redis, host: string, port: string): Promise<boolean> {
+  const { natMap } = options;
+  const key = `${host}:${port}`;
+  const mapped = (typeof natMap === 'function' ? natMap(key) : natMap?.[key]) ?? { host, port };
+  if (Number(mapped.port) !== stream.remotePort) return false;
+  const found = await lookup(mapped.host, { all: true }).catch(() => []);
+  return found.some(({ address }) => address === stream.remoteAddress);
 }
