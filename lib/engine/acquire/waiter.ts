@@ -89,7 +89,9 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     const { call, source, key } = this;
     if (call.interruption) return this.outcome.reject(call.interruption.reason);
     if (source.session.isBreakerOpen) {
-      return this.outcome.reject(call.unavailable(key, "its store's circuit breaker is open"));
+      const fault = source.session.breakerFault;
+      const problem = `its store's circuit breaker is open (${fault?.message})`;
+      return this.outcome.reject(call.unavailable(key, problem, fault));
     }
     source.session.claimants.set(this.claim.id, this);
     call.addWait(this);

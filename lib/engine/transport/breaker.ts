@@ -20,6 +20,8 @@ const ignore = (): void => undefined;
  */
 export class Breaker {
   isOpen = false;
+  /** The last one before it opened. */
+  lastFault: Error | undefined;
   private readonly policy: CircuitBreakerPolicy;
   private readonly probeInterval: number;
   private faulty = false;
@@ -52,6 +54,7 @@ export class Breaker {
   recordFault(error: Error): void {
     if (this.isOpen) return;
     this.faulty = true;
+    this.lastFault = error;
     this.policy.execute(() => Promise.reject(error)).catch(ignore);
   }
 

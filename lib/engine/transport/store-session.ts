@@ -83,6 +83,11 @@ export class StoreSession implements RequestMonitor {
     return this.breaker?.isOpen ?? false;
   }
 
+  /** What opened the breaker. */
+  get breakerFault(): Error | undefined {
+    return this.breaker?.lastFault;
+  }
+
   /** Whether some release has not had its first answer yet. */
   get isReleasing(): boolean {
     return this.releasesInFlight > 0;

@@ -160,7 +160,8 @@ describe('the breaker', () => {
   it('opens when only acquires fail, though the releases that follow them succeed', async () => {
     const locks = startLocks({ store: downStore() });
     for (let n = 0; n < 5; n++) await caught(locks.acquire('k')).then(() => sleep(1));
-    expect((await caught(locks.acquire('k'))).message).toContain('breaker is open');
+    const { message, cause } = await caught(locks.acquire('k'));
+    expect(message).toContain(`breaker is open (${cause.message})`);
   });
 
   it('is not tripped by contention, the work’s errors or scattered faults', async () => {
