@@ -9,6 +9,7 @@ it.each([
   ['redis+cluster://:a,b;c@one,two', { redisOptions: { password: 'a,b;c' } }],
   ['redis://host?password=ab+cd=', { password: 'ab+cd=' }],
   ['redis://host?ssl={"rejectUnauthorized":false}', { tls: { rejectUnauthorized: false } }],
+  ['redis://host?connectTimeout=5000&maxRetriesPerRequest=3&keepAlive=9', { keepAlive: 9 }],
   ['localhost:7000', { host: 'localhost', port: 7000 }],
   ['/run/redis.sock', { path: '/run/redis.sock' }],
   ['REDIS://[::1]:7000/2?family=6', { host: '::1', port: 7000, db: 2, family: 6 }],

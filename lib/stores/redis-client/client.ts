@@ -39,7 +39,8 @@ export class RedisClient {
     return this.ticker.deadline();
   }
 
-  close(): void {
+  async close(): Promise<void> {
+    await Promise.all(this.queues.map((queue) => queue.drain()));
     this.ticker.stop();
     this.topology.close();
     for (const queue of this.queues) queue.close();

@@ -15,7 +15,9 @@ export const wasTurnedAway = hasCode(
   /^(NOSCRIPT|MOVED|ASK|TRYAGAIN|CLUSTERDOWN|LOADING|BUSY|READONLY) /,
 );
 
-const isUnauthorized = hasCode(/^(WRONGPASS|NOAUTH|NOPERM|ERR invalid password|ERR DB index)/);
+export const isUnauthorized = hasCode(
+  /^(WRONGPASS|NOAUTH|NOPERM|ERR invalid password|ERR DB index)/,
+);
 
 export const isLasting = (error: unknown): boolean =>
   error instanceof SetupError || isUnauthorized(error);

@@ -1,4 +1,5 @@
 import { systemClock } from '../../core/clock.js';
+import { withDeadline } from '../../core/deadline.js';
 import { isDemoted, isLasting, isReply, isScriptMissing } from './errors.js';
 import { redacted, SetupError, wasTurnedAway } from './errors.js';
 import type { Primary, ServerIncarnation } from './primary.js';
@@ -38,6 +39,11 @@ const RETRY_INTERVAL = 20;
 
 /** Bounds the jobs that are kept for a failover while no replica acknowledges. */
 const MOST_UNREPLICATED = 2048;
+
+/** Sentinel takes a little over a second to announce a planned failover. */
+const LONGEST_DRAIN = 2000;
+
+const ignore = () => undefined;
 
 /**
  * Carries the jobs for one shard to its primary, in order. After a fault, all that have not settled
@@ -92,6 +98,19 @@ export class ReplayQueue {
     if (incarnation.id === this.serverId) return;
     this.serverId = incarnation.id;
     for (const { job } of this.unreplicated.splice(0)) job.afterFailover!();
+  }
+
+  /** Resolves when the releases so far would outlast a failover, or when that has taken too long. */
+  async drain(): Promise<void> {
+    const replicatedUntil = this.route?.primary.replicas.replicatedUntil ?? Infinity;
+    if (!this.unreplicated.some(({ settledAt }) => settledAt >= replicatedUntil)) return;
+    const deadline = Math.min(this.ticker.deadline(), this.ticker.now() + LONGEST_DRAIN);
+    // On a new primary the releases are sent again just after this job, so it takes two trips.
+    const run = async ({ primary: { connection, replicas } }: Route) => {
+      await Promise.all([connection.client.time(), replicas.acknowledge(deadline)]);
+      await connection.client.time();
+    };
+    await withDeadline(this.send({ deadline, run }), LONGEST_DRAIN, ignore).catch(ignore);
   }
 
   close(): void {
@@ -151,7 +170,7 @@ export class ReplayQueue {
       : (primary?.connection.fault ??
         this.topology.fault ??
         this.fault ??
-        new Error('Still connecting'));
+        new Error(primary?.connection.pendingStep ?? 'Still connecting'));
     const now = this.closed || isLasting(fault) ? Infinity : this.ticker.now();
     for (const { job, reject } of this.entries) if (job.deadline <= now) reject(redacted(fault));
     this.entries = this.entries.filter(({ job }) => job.deadline > now);

@@ -70,16 +70,19 @@ export class RedisConnection implements StoreConnection {
     return this.send('annotate', claim, 0, `- ${text}`);
   }
 
-  inspect(key: string): Promise<LockState> {
+  async inspect(key: string): Promise<LockState> {
+    await this.migrationOf(key).settle();
     return inspect(this.shardOf(key), key);
   }
 
   async *list(prefix: string): AsyncIterable<HeldLock> {
+    await Promise.all(this.migrations.map((migration) => migration.settle()));
     for (const shard of this.shards) yield* list(shard, prefix);
   }
 
   /** Holders are evicted by name, so a request that is sent twice spares those who came next. */
   async forceRelease(key: string): Promise<boolean> {
+    await this.migrationOf(key).settle();
     const shard = this.shardOf(key);
     const holders = (await readClaims(shard, key)).filter(({ holder }) => holder);
     await Promise.all(holders.map(({ name }) => shard.ask('evict', fieldOf(key), name)));
@@ -98,12 +101,11 @@ export class RedisConnection implements StoreConnection {
 
   close(): Promise<void> {
     for (const shard of this.shards) shard.close();
-    this.client.close();
-    return Promise.resolve();
+    return this.client.close();
   }
 
   private take(operation: Operation, claim: Claim, details: string): Promise<Answer> {
-    const migration = this.migrations[this.setup.layout.shardOf(claim.key)]!;
+    const migration = this.migrationOf(claim.key);
     if (migration.isClear()) return this.send(operation, claim, claim.ttl, details);
     const deadline = this.client.deadline();
     return migration.guard(
@@ -135,6 +137,10 @@ export class RedisConnection implements StoreConnection {
 
   private shardOf(key: string): Shard {
     return this.shards[this.setup.layout.shardOf(key)]!;
+  }
+
+  private migrationOf(key: string): Migration {
+    return this.migrations[this.setup.layout.shardOf(key)]!;
   }
 
   private notify(line: string): void {

@@ -69,6 +69,16 @@ export class Migration {
     return generation === this.shard.generation.id ? answer : acquire();
   }
 
+  /** Resolves once the hash has every lock, so that an operator is not shown too few. */
+  async settle(): Promise<void> {
+    const { clock, timeout } = this.setup;
+    const giveUpAt = clock.now() + 0.8 * timeout;
+    while (!this.isClear() && !(await this.look())) {
+      if (clock.now() > giveUpAt) throw new Error('The locks of release 0.1.0 are being imported');
+      await clock.sleep(RETRY_IN);
+    }
+  }
+
   /** Resolves `false` during an import, and rejects with the reason if no grant may be made. */
   look(): Promise<boolean> {
     if (!this.looking) {
@@ -98,7 +108,7 @@ export class Migration {
       if (this.shard.claims.holdLocks) await this.keepOut(processes);
       throw new Error(
         `Processes of release 0.1.0 are connected with this prefix (${processes.length}). They ` +
-          'cannot see the locks of this release, so none is granted until they have all stopped',
+          'cannot see the locks of this release, so none is granted or shown until they have all stopped',
       );
     }
     if (!channels) {

@@ -82,7 +82,7 @@ export class ServerConnection {
   }
 
   get fault(): Error {
-    const cause = redacted(this.connection.fault ?? new Error('not connected'));
+    const cause = redacted(this.connection.fault ?? new Error(this.connection.pendingStep));
     return new Error(`${this.address}: ${cause.message}`);
   }
 

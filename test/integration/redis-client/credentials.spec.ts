@@ -84,3 +84,22 @@ it.each<[any, string]>([
   expect(error.message).toContain(problem);
   expect(inspect(error, { depth: 9 })).not.toContain('hunter2');
 });
+
+it('fails no call while the function is a moment behind a rotation', async () => {
+  const server = await redis();
+  await server.call('ACL', 'SETUSER', 'app', 'on', '>old', '~*', '&*', '+@all');
+  let password = 'old';
+  const locks = app(server.eagerUrl, { credentials: () => ({ username: 'app', password }) });
+  await locks.withLock('k', () => {});
+  await server.call('ACL', 'SETUSER', 'app', 'resetpass', '>new');
+  await server.call('CLIENT', 'KILL', 'USER', 'app');
+  await until(async () => (await server.call<unknown[]>('ACL', 'LOG')).length > 0);
+  const call = locks.withLock('k', () => 'ran');
+  password = 'new';
+  expect(await call).toBe('ran');
+});
+
+it('names the function while it has not answered', async () => {
+  const locks = app((await redis()).url, { credentials: () => new Promise(() => {}) }, 1000);
+  await expect(locks.acquire('k')).rejects.toThrow('"credentials"');
+});

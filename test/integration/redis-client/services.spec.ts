@@ -152,3 +152,15 @@ it('takes a private CA from a URL, with a certificate that names only the host',
     refusals.map(([url, cause]) => expect(app(url, {}, 2000).acquire('k')).rejects.toThrow(cause)),
   );
 });
+
+it('points to TLS where the two sides disagree on it', async () => {
+  const [secure, plain] = await Promise.all([redis({ tls: true }), redis()]);
+  const urls = [
+    secure.url.replace('rediss', 'redis'),
+    secure.url.replace('rediss', 'redis+cluster'),
+    plain.url.replace('redis', 'rediss'),
+  ];
+  await Promise.all(
+    urls.map((url) => expect(app(url, {}, 2000).acquire('k')).rejects.toThrow('TLS')),
+  );
+});

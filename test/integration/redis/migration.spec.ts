@@ -139,3 +139,20 @@ it('migrates every shard of a Cluster, though the old process listens on one nod
   await until(() => locks.withLock(range(30).map(String), () => true));
   for (const key of keys) expect(await locks.tryAcquire(key)).toBeNull();
 }, 120_000);
+
+it('shows the old locks to an operator who comes first, or says why it cannot', async () => {
+  const server = await redis();
+  const old = await released(server.eagerUrl);
+  const token = await old.acquire('k');
+  const locks = app(server.eagerUrl);
+  await expect(locks.inspect('k')).rejects.toMatchObject(OLD_PROCESS);
+  await expect(locks.forceRelease('k')).rejects.toMatchObject(OLD_PROCESS);
+
+  await old.kill();
+  await until(async () => (await server.call('PUBSUB', 'CHANNELS', '*inbox*')).length === 0);
+  const listed = [];
+  for await (const lock of app(server.eagerUrl).list()) listed.push(lock);
+  expect(listed).toMatchObject([{ key: 'k', holders: [{ token }] }]);
+  expect(await locks.forceRelease('k')).toBe(true);
+  await locks.withLock('k', () => {}, { wait: 0 });
+});

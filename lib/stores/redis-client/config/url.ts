@@ -14,6 +14,11 @@ export type StoreSyntax<Options> = Pick<UrlSyntax<Options>, 'owner' | 'options'>
 const SCHEMES = ['redis', 'rediss', 'redis+sentinel', 'redis+cluster'];
 const TEXTS = ['sentinelUsername', 'sentinelPassword', 'keyPrefix', 'connectionName'];
 const TLS_FILES = { tlsCa: 'ca', tlsCert: 'cert', tlsKey: 'key' };
+/** Settings of ioredis that a URL shared with the app may have. The store's sockets use their own. */
+const UNUSED = [
+  ...['connectTimeout', 'commandTimeout', 'socketTimeout', 'maxRetriesPerRequest', 'protocol'],
+  ...['enableReadyCheck', 'enableOfflineQueue', 'enableAutoPipelining', 'lazyConnect', 'noDelay'],
+];
 const parameters = [
   ...TEXTS,
   ...Object.keys(TLS_FILES),
@@ -22,6 +27,8 @@ const parameters = [
   'ssl',
   'db',
   'family',
+  'keepAlive',
+  ...UNUSED,
 ];
 
 /** Reads the URL of a server, a Sentinel group or a Cluster. It opens nothing. */
@@ -91,6 +98,7 @@ function clientOptions(url: Url, dbInPath: string) {
   return {
     ...Object.fromEntries(Object.entries(given).filter(([name]) => TEXTS.includes(name))),
     ...(given.family && { family: oneOf('family', Number(given.family), [0, 4, 6]) }),
+    ...(given.keepAlive && { keepAlive: wholeNumber('keepAlive', Number(given.keepAlive), 0) }),
     ...{ username, password, db, tls: tlsOptions(url), lazyConnect: true },
   };
 }

@@ -1,7 +1,8 @@
 import { Command } from 'ioredis';
 import type { Redis, RedisOptions } from 'ioredis';
-import { closedEarly, createClient, fetchCredentials, idleTimeoutFor, onError } from './dial.js';
-import { isLasting, isScriptMissing, redacted } from '../errors.js';
+import { closedEarly, createClient, fetchCredentials, idleTimeoutFor } from './dial.js';
+import { onError, withTlsHint } from './dial.js';
+import { isLasting, isScriptMissing, isUnauthorized, redacted } from '../errors.js';
 import type { Script } from '../commands/script.js';
 import type { ServerSetup } from '../config/setup.js';
 import { TICK, TICKS_PER_PROBE } from './ticker.js';
@@ -34,6 +35,7 @@ export class Connection {
   private readonly scripts = new Set<Script>();
   private readonly warnings = new Set<string>();
   private probing = false;
+  private wasReady = false;
   private bytesRead = 0;
   // Time is counted in ticks, so that a blocked event loop is not taken for a silent server.
   private silentTicks = 0;
@@ -57,6 +59,14 @@ export class Connection {
     });
     ticker.listeners.add(this.tick);
     void this.open();
+  }
+
+  /** What a socket that is not ready waits for. */
+  get pendingStep(): string {
+    const { status, options } = this.client;
+    if (status === 'wait' && this.setup.credentials)
+      return 'The "credentials" function has not answered yet';
+    return options.tls ? 'Still connecting with TLS' : 'Still connecting';
   }
 
   /** It has waited a while for the server, though not yet long enough to give the socket up. */
@@ -95,7 +105,7 @@ export class Connection {
     if (this.state === 'down' || this.state === 'closed') return;
     this.ticksToReopen = this.state === 'ready' ? 0 : isLasting(fault) ? TICKS_PER_PROBE : 1;
     this.state = 'down';
-    this.fault = fault;
+    this.fault = this.explain(fault);
     this.generation++;
     this.hangUp();
     this.hooks.changed();
@@ -127,8 +137,16 @@ export class Connection {
     }
     if (generation !== this.generation) return;
     this.state = 'ready';
+    this.wasReady = true;
     this.fault = undefined;
     this.hooks.changed();
+  }
+
+  private explain(fault: unknown): unknown {
+    if (!this.wasReady) return withTlsHint(this.client, fault);
+    if (!this.setup.credentials || !isUnauthorized(fault)) return fault;
+    // Reworded, it does not count as lasting, so calls wait for the function to catch up.
+    return new Error(`Redis refused the latest credentials: ${redacted(fault).message}`);
   }
 
   /** With no live socket, ioredis would add a listener to the dead one on every attempt. */

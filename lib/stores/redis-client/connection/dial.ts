@@ -69,6 +69,12 @@ export function closedEarly({ stream }: Redis): Error {
   );
 }
 
+/** A server that wants TLS answers a plain request with nothing. */
+export function withTlsHint({ options, stream }: Redis, fault: unknown): unknown {
+  if (options.tls || !stream?.bytesWritten || stream.bytesRead > 0) return fault;
+  return new Error(`${redacted(fault).message}; if the server needs TLS, add ?tls=true`);
+}
+
 /** What to put over a client's options. `expiresAt` is in ms since 1970. */
 export async function fetchCredentials({
   credentials,
@@ -115,7 +121,7 @@ export async function withClient<T>(
     await client.connect();
     return await work(client);
   } catch (error) {
-    throw redacted(cause ?? error);
+    throw redacted(withTlsHint(client, cause ?? error));
   } finally {
     signal?.removeEventListener('abort', disconnect);
     disconnect();

@@ -63,7 +63,7 @@ export async function discoverCluster(
   } catch (error) {
     // ioredis hides why a socket failed, such as for its certificate. One of our own tells.
     const isHidden = (cause as Error | undefined)?.message === 'Connection is closed.';
-    if (isHidden && !signal?.aborted) await withClient(seed!, setup, () => Promise.resolve());
+    if (isHidden && !signal?.aborted) await withClient(seed!, setup, (client) => client.time());
     throw cause ?? error;
   } finally {
     signal?.removeEventListener('abort', disconnect);
