@@ -108,14 +108,14 @@ export class Lease implements Hold, Claimant, Task {
   postponeLimits(): void {
     if (this.limits === NO_LIMITS) return;
     this.limits = NO_LIMITS;
-    this.standby?.setTerms(this.ttl, NO_LIMITS);
+    this.updateStandby();
     this.recheck();
   }
 
   begin(): Promise<unknown> | undefined {
     const now = this.now();
     const limits = (this.limits = limitsFrom(now, this.settings, now + this.claim.ttl));
-    this.standby?.setTerms(this.ttl, limits);
+    this.updateStandby();
     // The store must hear of a new end, or a crash would free the key at the old one.
     if (limits.keepUntil > 0 || limits.fixedUntil !== Infinity || !this.isFresh) {
       return this.renewAfresh();
@@ -128,7 +128,7 @@ export class Lease implements Hold, Claimant, Task {
     return this.renewAfresh((now) => {
       this.ttl = ttl;
       this.limits = extendLimits(this.limits, now, ttl);
-      this.standby?.setTerms(ttl, this.limits);
+      this.updateStandby();
       // The store may shorten the lease even if its reply never comes.
       this.shortenTo(validUntil(now, ttlWithin(this.limits, now, ttl)));
     });
@@ -255,6 +255,13 @@ export class Lease implements Hold, Claimant, Task {
     this.validUntil = Math.min(validUntil(since, usable), maxHoldUntil);
     this.freshUntil = freshUntil(since, given);
     this.scheduleBy(since + given >= fixedUntil ? Infinity : this.freshUntil);
+  }
+
+  /** New terms make the standby forget its renewals, which may be all that has kept the lease. */
+  private updateStandby(): void {
+    if (!this.standby) return;
+    this.catchUpWith(this.standby);
+    if (this.state !== 'lost') this.standby.setTerms(this.ttl, this.limits);
   }
 
   private catchUpWith(standby: StandbyRenewer): void {
