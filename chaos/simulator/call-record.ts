@@ -133,7 +133,7 @@ export class CallRecord {
 
 /** What a step's options promise. The margins are for clocks that run at different rates. */
 function termsOf({ do: kind, keys, options, steps, transfer }: LockStep) {
-  const { ttl, wait, permits, weight, reentrant, renew, retry } = options;
+  const { ttl, wait, permits, weight, reentrant, renew, retry, onStoreDown } = options;
   const { maxHold = Infinity, holdAtLeast = 0, lazyRelease = 0 } = options;
   const { attempts = 0, delay = 0 } = retry ?? {};
   const ttls = [ttl, ...steps.flatMap((step) => (step.do === 'extend' ? [step.ttl] : []))];
@@ -149,7 +149,7 @@ function termsOf({ do: kind, keys, options, steps, transfer }: LockStep) {
     ttl: Math.min(...ttls),
     extendedTtl: Math.max(...ttls),
     wait: 0.99 * wait,
-    longestWait: 1.01 * (attempts + 1) * (wait + 2 * delay),
+    longestWait: 1.01 * (attempts + 1) * ((onStoreDown === 'local' ? 2 : 1) * wait + 2 * delay),
     holdLimit: 0.98 * Math.min(maxHold, fixedHold),
     linger: 1.01 * Math.max(holdAtLeast, Number(lazyRelease), transfer?.ttl ?? 0),
   };

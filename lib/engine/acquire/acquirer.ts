@@ -137,6 +137,8 @@ export class Acquirer {
     if (call.settings.onStoreDown === 'throw') return taken;
     return taken.catch((error: unknown) => {
       if (!(error instanceof LockStoreError) || this.app.pending.isClosing) throw error;
+      // The store may have used up the wait, and all but one of its waiters would be told "busy".
+      if (!handle.degraded) call.startDeadline(this.session.clock.now());
       return takeHold((this.fallback ??= this.createFallback()), call, key);
     });
   }

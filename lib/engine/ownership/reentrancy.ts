@@ -1,3 +1,4 @@
+import { LockStoreError } from '../../core/errors.js';
 import { EXCLUSIVE } from '../call.js';
 import type { Call } from '../call.js';
 import { outerContext, ownersOf } from './context.js';
@@ -43,6 +44,7 @@ export function tryReenterAtOnce(handle: Handle): boolean {
  */
 export class NestedEntry {
   private readonly call: Call;
+  private hasWaitedAnew = false;
 
   /** @param takeRoot Takes the key from the store. */
   constructor(
@@ -84,7 +86,7 @@ export class NestedEntry {
       // A stranger waits for the outer holder to end, which may be waiting for this call.
       const isStranger = !transition.asker.settings.reentrant;
       if (isStranger && findFrame(call, key, outerContext(at))) return undefined;
-      await this.awaitSibling(transition);
+      await this.awaitSibling(transition).catch((error: unknown) => this.waitForFallback(error));
     }
 
     const kept = scope.frameOn(session, key);
@@ -123,6 +125,16 @@ export class NestedEntry {
       void transition.ended.then(() => wait.resume());
       call.limitBehind(transition, key, wait);
     });
+  }
+
+  /** A call that may fall back outlasts the store's failure once, as its sibling is about to. */
+  private waitForFallback(error: unknown): void {
+    const { call } = this;
+    const mayFallBack = error instanceof LockStoreError && call.settings.onStoreDown === 'local';
+    if (!mayFallBack || this.hasWaitedAnew) throw error;
+    call.throwIfInterrupted();
+    this.hasWaitedAnew = true;
+    call.startDeadline(call.session.clock.now());
   }
 
   private reenter(entrant: Entrant, parent: Frame): Frame | Promise<Frame> {

@@ -37,6 +37,25 @@ describe('on fake time', () => {
       );
       store.faults = {};
     });
+
+    it.each([
+      ['on their own', {}, (locks, all) => all()],
+      ['that barge', { fair: false }, (locks, all) => all()],
+      ['in one scope', {}, (locks, all) => locks.scope(all)],
+    ])('lets them all fall back, in turn: %s', async (_, options, around) => {
+      const store = faultyStore();
+      const locks = startLocks({ store });
+      await startLocks({ store }).acquire('k');
+      const work = (lock) => new Promise((resolve) => setTimeout(resolve, 100, lock.degraded));
+      const one = () => locks.withLock('k', work, { wait: 3000, onStoreDown: 'local', ...options });
+      const all = () => Promise.all([1, 2, 3, 4, 5].map(() => one().catch(({ code }) => code)));
+      const outcomes = around(locks, all);
+      await advance(100);
+      store.faults = { acquire: fault, release: fault, ping: fault };
+      await advance(9000);
+      expect(await outcomes).toEqual(Array(5).fill(true));
+      store.faults = {};
+    });
   });
 
   it.each([{ maxHold: 300 }, { ttl: 300, renew: false }])(
