@@ -22,6 +22,7 @@ export class Shutdown {
   private readonly elections = new Set<Stoppable>();
   private readonly consumers: Consumer[] = [];
   private electionsStopped = false;
+  private consumersDeadline: number | undefined;
   private drained: Promise<void> | undefined;
   private closed: Promise<void> | undefined;
 
@@ -57,6 +58,16 @@ export class Shutdown {
     for (const election of this.elections) void election.stop();
   }
 
+  /** Gives a promise if work that the consumers have taken is still to end. Locks go on. */
+  stopConsumers(): Promise<void> | undefined {
+    for (const consumer of this.consumers) consumer.stop();
+    const haveStopped = () => !this.consumers.some(({ isBusy }) => isBusy);
+    if (haveStopped()) return undefined;
+    // One timeout of their own, or a slow job would leave no time for the last holders.
+    const deadline = (this.consumersDeadline ??= this.clock.now() + this.timeout);
+    return this.until(haveStopped, deadline - this.clock.now());
+  }
+
   drain(): Promise<void> {
     return (this.drained ??= this.waitForHolders());
   }
@@ -68,12 +79,10 @@ export class Shutdown {
   }
 
   private async waitForHolders(): Promise<void> {
-    const { acquirers, consumers, pending } = this;
+    const { acquirers, pending } = this;
     this.stopElections();
-    for (const consumer of consumers) consumer.stop();
-    const haveStopped = () => !consumers.some(({ isBusy }) => isBusy);
-    // A timeout of their own, or a slow job would leave no time for the last holders.
-    if (!haveStopped()) await this.until(haveStopped, this.timeout);
+    const stopping = this.stopConsumers();
+    if (stopping) await stopping;
 
     pending.refuseNewCalls();
     for (const { cohorts } of acquirers) cohorts.close();

@@ -4,7 +4,7 @@ import type {
   OnApplicationShutdown,
   OnModuleInit,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { APP_INTERCEPTOR, ApplicationConfig } from '@nestjs/core';
 import { createLockService } from '../create-lock-service.js';
 import type { LockModuleOptions } from '../create-lock-service.js';
 import { LockInterceptor } from './decorator/lock.interceptor.js';
@@ -42,7 +42,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     Integrations,
     {
       provide: APP_INTERCEPTOR,
-      inject: [HttpAdapterHost, ApplicationConfig, LockService, MODULE_OPTIONS_TOKEN],
+      inject: [ApplicationConfig, LockService, MODULE_OPTIONS_TOKEN],
       useFactory: (...args: ConstructorParameters<typeof RequestInterceptor>) =>
         new RequestInterceptor(...args),
     },

@@ -17,13 +17,6 @@ interface Emitter {
   prependListener: Subscribe;
 }
 
-/** The `EventBus` of @nestjs/cqrs. */
-interface EventBus {
-  publishAll: AnyFunction;
-  registerSagas: AnyFunction;
-  subject$?: { next: AnyFunction };
-}
-
 /** Nobody awaits an event's handlers, so inside the sender's lock they would run beside it. */
 export function isolateEvents(instances: readonly object[], intake: Intake): void {
   for (const emitter of withMembers<Emitter>(instances, 'emit', 'emitAsync', 'prependListener')) {
@@ -34,13 +27,10 @@ export function isolateEvents(instances: readonly object[], intake: Intake): voi
       );
     }
   }
-  for (const { subject$ } of withMembers<EventBus>(instances, 'publishAll', 'registerSagas')) {
-    // Aggregates and custom publishers all end up here, and handlers and sagas all start here.
-    if (subject$) around(subject$, 'next', asEvent);
-  }
 }
 
-function asEvent(proceed: () => unknown): unknown {
+/** The advice for a function that starts an event's handlers. */
+export function asEvent(proceed: () => unknown): unknown {
   return detach(() => asEventSender(proceed));
 }
 

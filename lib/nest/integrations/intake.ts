@@ -1,7 +1,9 @@
-import { isPromise } from 'node:util/types';
+import { isPromise, isProxy } from 'node:util/types';
+import type { OnApplicationShutdown } from '@nestjs/common';
 import { defer, finalize, isObservable } from 'rxjs';
 import type { LockEngine } from '../../engine/engine.js';
 import type { Consumer } from '../../engine/shutdown.js';
+import { around } from './patch.js';
 
 /**
  * Work that the app takes in by itself, such as jobs and events. Nobody would send it again after a
@@ -28,12 +30,27 @@ export class Intake implements Consumer {
   }
 
   stop(): void {
+    if (this.isStopped) return;
     this.isStopped = true;
     for (const stopped of this.sources.flatMap((stop) => stop()).filter(isPromise)) {
       this.stopping++;
       void stopped
         .catch((error) => this.engine.events.emit('warning', 'A consumer failed to stop', error))
         .finally(() => this.stopping--);
+    }
+  }
+
+  /**
+   * Lets the work end before these providers close what it uses, as TypeORM's does its pool. Nest
+   * orders their hooks and ours by import, and has none between the end of HTTP and the first of them.
+   */
+  finishBefore(instances: readonly object[]): void {
+    for (const instance of instances) {
+      if (isProxy(instance) || !Object.isExtensible(instance)) continue;
+      around(instance as OnApplicationShutdown, 'onApplicationShutdown', async (proceed) => {
+        await this.engine.shutdown.stopConsumers();
+        return proceed();
+      });
     }
   }
 

@@ -1,22 +1,33 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { OnApplicationBootstrap, OnModuleInit } from '@nestjs/common';
-import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import type {
+  BeforeApplicationShutdown,
+  OnApplicationBootstrap,
+  OnModuleInit,
+} from '@nestjs/common';
+import { HttpAdapterHost, LazyModuleLoader, ModulesContainer } from '@nestjs/core';
 import { LockService } from '../../lock.service.js';
 import { findJobs, prepareElections, tickGates } from '../schedule/jobs.js';
+import type { Job } from '../schedule/jobs.js';
 import { maskGraphQlErrors } from '../transports/graphql-errors.js';
+import { watchHttpErrors } from '../transports/http-errors.js';
 import { MessageErrorsFilter, attachFilter } from '../transports/message-errors.filter.js';
-import { isolateWorkers } from './bullmq.js';
+import { isolateReplies } from './client-proxies.js';
+import { isolateCqrsEvents } from './cqrs.js';
 import { instancesOf, withFields } from './discovery.js';
 import { isolateEvents } from './events.js';
 import { isolateRequests } from './http-server.js';
 import { Intake } from './intake.js';
-import { isolateReplies, isolateServers } from './microservices.js';
+import { isolateWorkers } from './job-queues.js';
+import { afterLazyLoad } from './lazy-modules.js';
+import { isolateServers } from './microservices.js';
 import { isolateScheduledJobs } from './scheduler.js';
 import { bindSharedQueues } from './shared-queues.js';
 
 /** Fits the locks to whichever of Nest's own packages the app uses, each at the moment that it can. */
 @Injectable()
-export class Integrations implements OnModuleInit, OnApplicationBootstrap {
+export class Integrations
+  implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown
+{
   private readonly intake: Intake;
   /** A microservice of Nest 11 runs its hooks twice if `init` is called before `listen`. */
   private phase: 'created' | 'initialised' | 'started' = 'created';
@@ -26,9 +37,10 @@ export class Integrations implements OnModuleInit, OnApplicationBootstrap {
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(LockService) private readonly locks: LockService,
+    @Inject(LazyModuleLoader) private readonly loader: LazyModuleLoader,
   ) {
     this.intake = new Intake(locks.engine);
-    attachFilter(modules, new MessageErrorsFilter(host, locks));
+    attachFilter(modules, new MessageErrorsFilter(locks));
     isolateServers(modules, this.intake);
     // The scheduler's hook may run before ours, and would report a shared key less clearly.
     findJobs(modules);
@@ -42,10 +54,13 @@ export class Integrations implements OnModuleInit, OnApplicationBootstrap {
     const instances = instancesOf(modules);
     const jobs = findJobs(modules);
     isolateRequests(this.host.httpAdapter);
+    watchHttpErrors(this.host.httpAdapter, locks.events);
     isolateEvents(instances, intake);
+    isolateCqrsEvents(instances, intake);
     isolateWorkers(instances, intake);
-    isolateScheduledJobs(instances, tickGates(jobs, locks, intake));
+    isolateScheduledJobs(instances, tickGates(jobs, locks, intake), intake);
     if (jobs.length > 0) afterBootstrap(modules, prepareElections(jobs, locks));
+    this.electInLazyModules(jobs);
     await isolateReplies(withFields(instances));
   }
 
@@ -56,6 +71,19 @@ export class Integrations implements OnModuleInit, OnApplicationBootstrap {
     const instances = instancesOf(this.modules);
     maskGraphQlErrors(instances, this.locks.events);
     bindSharedQueues(withFields(instances));
+  }
+
+  beforeApplicationShutdown(): void {
+    this.intake.finishBefore(instancesOf(this.modules));
+  }
+
+  private electInLazyModules(jobs: Job[]): void {
+    const known = new Set(jobs.map(({ key }) => key));
+    afterLazyLoad(this.loader, () => {
+      const added = findJobs(this.modules).filter(({ key }) => !known.has(key));
+      for (const { key } of added) known.add(key);
+      prepareElections(added, this.locks)();
+    });
   }
 }
 

@@ -3,9 +3,9 @@ import type { ModulesContainer } from '@nestjs/core';
 import { Observable, isObservable } from 'rxjs';
 import { detach } from '../../engine/detach.js';
 import { expectReply } from '../transports/message-errors.filter.js';
-import { isObject, withMembers } from './discovery.js';
+import { isObject } from './discovery.js';
 import type { Intake } from './intake.js';
-import { advised, around, asNewOwner } from './patch.js';
+import { advised, around } from './patch.js';
 import type { AnyFunction } from './patch.js';
 
 type Handler = (data: unknown, context: unknown) => unknown;
@@ -17,16 +17,6 @@ interface Server {
   listen: AnyFunction;
   close(): unknown;
 }
-
-interface ClientProxy {
-  send: AnyFunction;
-  createObserver: AnyFunction;
-}
-
-/** In a variable, so that no bundler follows the import. */
-const PACKAGE = '@nestjs/microservices';
-
-const isolatedClients = new WeakSet<object>();
 
 /** Makes each message a new owner, and stops the app's servers before locks are refused. */
 export function isolateServers(modules: ModulesContainer, intake: Intake): void {
@@ -69,27 +59,4 @@ function closeOnStop(server: Server, intake: Intake): void {
     return (closed ??= new Promise((resolve) => resolve(proceed())));
   });
   intake.onStop(() => (isListening ? [server.close()] : []));
-}
-
-/** A reply would otherwise run in the context of whichever call opened the connection. */
-export async function isolateReplies(objects: readonly object[]): Promise<void> {
-  // The import reaches clients that are no providers. In a bundle it fails, or finds another copy.
-  const imported = (await import(/* webpackIgnore: true */ PACKAGE).catch(() => undefined)) as
-    { ClientProxy?: { prototype: object } } | undefined;
-  const clients = withMembers<ClientProxy>(objects, 'send', 'createObserver');
-
-  for (const client of [imported?.ClientProxy?.prototype, ...clients].filter(isObject)) {
-    isolateClientClass(definerOf(client, 'createObserver') as ClientProxy | null);
-  }
-}
-
-function isolateClientClass(prototype: ClientProxy | null): void {
-  if (!prototype || isolatedClients.has(prototype)) return;
-  isolatedClients.add(prototype);
-  around(prototype, 'createObserver', (proceed) => advised(proceed() as AnyFunction, asNewOwner));
-}
-
-function definerOf(target: object | null, member: string): object | null {
-  if (!target || Object.hasOwn(target, member)) return target;
-  return definerOf(Object.getPrototypeOf(target) as object | null, member);
 }

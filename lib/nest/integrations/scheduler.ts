@@ -1,6 +1,7 @@
 import { detach } from '../../engine/detach.js';
 import { withMembers } from './discovery.js';
-import { around } from './patch.js';
+import type { Intake } from './intake.js';
+import { advised, around } from './patch.js';
 import type { AnyFunction } from './patch.js';
 
 /** A `DateTime` of Luxon. */
@@ -20,7 +21,9 @@ export interface CronJob {
   nextDate(): ZonedTime;
   /** When its timer last fired. */
   lastDate(): Date | null;
+  /** Calls the callbacks, and by default does not wait for them. */
   fireOnTick: AnyFunction;
+  _callbacks?: AnyFunction[];
 }
 
 /** Node reads these from a timer each time that it fires. */
@@ -45,12 +48,27 @@ export interface TickGates {
   forInterval(name: string): TickGate | undefined;
 }
 
-/** Makes each tick a new owner, even when a holder has started the job. */
-export function isolateScheduledJobs(instances: readonly object[], gates: TickGates): void {
+/** Makes each tick a new owner, even when a holder has started the job, and lets it finish at shutdown. */
+export function isolateScheduledJobs(
+  instances: readonly object[],
+  gates: TickGates,
+  intake: Intake,
+): void {
+  const track = (run: () => unknown) => intake.track(run());
   const through = (gate: TickGate | undefined) => (run: () => unknown) =>
     detach(gate ? () => gate(run) : run);
-  const watchCron = (name: string, job: CronJob) =>
+  const watched = new WeakSet<CronJob>();
+  const watchCron = (name: string, job: CronJob) => {
+    // A job may be added again, and a second gate would find each tick taken by the first.
+    if (watched.has(job)) return;
+    watched.add(job);
+    job._callbacks &&= job._callbacks.map((callback) => advised(callback, track));
     around(job, 'fireOnTick', through(gates.forCron(name, job)));
+  };
+  const watchTimer = (timer: Timer, gate?: TickGate) => {
+    around(timer, '_onTimeout', track);
+    around(timer, '_onTimeout', through(gate));
+  };
 
   for (const registry of withMembers<Registry>(instances, 'addCronJob', 'addInterval')) {
     registry.getCronJobs().forEach((job, name) => watchCron(name, job));
@@ -60,11 +78,11 @@ export function isolateScheduledJobs(instances: readonly object[], gates: TickGa
     });
     around(registry, 'addInterval', (proceed, [name, timer]) => {
       proceed();
-      around(timer, '_onTimeout', through(gates.forInterval(name)));
+      watchTimer(timer, gates.forInterval(name));
     });
     around(registry, 'addTimeout', (proceed, [, timer]) => {
       proceed();
-      around(timer, '_onTimeout', through(undefined));
+      watchTimer(timer);
     });
   }
 }

@@ -11,7 +11,7 @@ import { declarationsOf, namingJob } from './declarations.js';
 import type { Declaration } from './declarations.js';
 import { Ticks } from './ticks.js';
 
-interface Job extends Declaration {
+export interface Job extends Declaration {
   readonly provider: Provider;
 }
 

@@ -7,6 +7,7 @@ import { bind, checkClass } from '../decorator/binding.js';
 import { LockInterceptor } from '../decorator/lock.interceptor.js';
 import { isObject, providersOf } from '../integrations/discovery.js';
 import type { Provider } from '../integrations/discovery.js';
+import { afterLazyLoad } from '../integrations/lazy-modules.js';
 import { scopeClsTransactions, watchClsHost } from '../transactions/nestjs-cls.js';
 import {
   scopeDataSourceTransactions,
@@ -28,14 +29,7 @@ export class ProviderScanner implements OnModuleInit, OnApplicationBootstrap {
   ) {
     // Other modules' hooks may run before ours, and a testing module may never run any.
     this.scan();
-
-    // Nest has no hook for a lazy module.
-    const load = loader.load.bind(loader);
-    loader.load = async (...args) => {
-      const moduleRef = await load(...args);
-      this.scan();
-      return moduleRef;
-    };
+    afterLazyLoad(loader, () => this.scan());
   }
 
   onModuleInit(): void {

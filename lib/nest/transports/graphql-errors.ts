@@ -1,7 +1,8 @@
 import { isPromise } from 'node:util/types';
 import { LockError } from '../../core/errors.js';
 import type { LockEvents } from '../../engine/events.js';
-import { withMembers } from '../integrations/discovery.js';
+import { isObject, withMembers } from '../integrations/discovery.js';
+import { around } from '../integrations/patch.js';
 import { logFailure, publicFailure } from './failures.js';
 
 type Resolver = (...args: unknown[]) => unknown;
@@ -26,22 +27,32 @@ interface SchemaHost {
  * one place that comes after the app's filters, and that field resolvers, which have none, pass too.
  */
 export function maskGraphQlErrors(instances: readonly object[], events: LockEvents): void {
-  // graphql-js treats an error that a resolver returns as one that it throws.
-  const mask = (outcome: unknown): unknown => {
-    if (!(outcome instanceof LockError)) return outcome;
-    logFailure(events, outcome);
-    const { code, message, statusCode } = publicFailure(outcome);
+  const mask = (error: unknown): unknown => {
+    if (!(error instanceof LockError)) return error;
+    logFailure(events, error);
+    const { code, message, statusCode } = publicFailure(error);
     // Not an HttpException, whose code the Apollo driver would overwrite.
     return Object.assign(new Error(message), { extensions: { code, status: statusCode } });
   };
   const rethrow = (error: unknown): never => {
     throw mask(error);
   };
-  const masked = (resolver: Resolver): Resolver =>
+  // graphql-js treats an error that a resolver returns, even as an item of a list, as one that it throws.
+  const maskValue = (value: unknown): unknown => {
+    if (isPromise(value)) return value.then(maskValue, rethrow);
+    return Array.isArray(value) && value.some(mayFail) ? value.map(maskValue) : mask(value);
+  };
+  const maskEvents = (source: unknown): unknown => {
+    if (isPromise(source)) return source.then(maskEvents, rethrow);
+    if (!isObject(source) || !(Symbol.asyncIterator in source)) return mask(source);
+    const iterator = (source as AsyncIterable<unknown>)[Symbol.asyncIterator]();
+    around(iterator, 'next', (proceed) => maskValue(proceed()));
+    return { [Symbol.asyncIterator]: () => iterator };
+  };
+  const masked = (resolver: Resolver, maskResult: (result: unknown) => unknown): Resolver =>
     function (this: unknown, ...args) {
       try {
-        const result = resolver.apply(this, args);
-        return isPromise(result) ? result.then(mask, rethrow) : mask(result);
+        return maskResult(resolver.apply(this, args));
       } catch (error) {
         return rethrow(error);
       }
@@ -52,9 +63,13 @@ export function maskGraphQlErrors(instances: readonly object[], events: LockEven
       // All schemas of the process share the introspection types.
       if (name.startsWith('__')) continue;
       for (const field of Object.values(type.getFields?.() ?? {})) {
-        field.resolve &&= masked(field.resolve);
-        field.subscribe &&= masked(field.subscribe);
+        field.resolve &&= masked(field.resolve, maskValue);
+        field.subscribe &&= masked(field.subscribe, maskEvents);
       }
     }
   }
+}
+
+function mayFail(item: unknown): boolean {
+  return Array.isArray(item) ? item.some(mayFail) : isPromise(item) || item instanceof LockError;
 }

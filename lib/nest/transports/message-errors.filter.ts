@@ -1,11 +1,12 @@
 import { Catch, Inject, Optional } from '@nestjs/common';
 import type { ArgumentsHost, ExceptionFilter, Type } from '@nestjs/common';
-import { BaseExceptionFilter, HttpAdapterHost, MetadataScanner } from '@nestjs/core';
+import { MetadataScanner } from '@nestjs/core';
 import type { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 import { throwError } from 'rxjs';
 import { LockError } from '../../core/errors.js';
 import { LockService } from '../../lock.service.js';
 import { logFailure, publicFailure } from './failures.js';
+import { grpcStatusOf, isGrpcCall } from './grpc-errors.js';
 
 // The keys under which Nest's own decorators keep their metadata.
 const FILTERS = '__exceptionFilters__';
@@ -44,21 +45,21 @@ class UnclaimedLockError {
 @Catch(UnclaimedLockError)
 export class MessageErrorsFilter implements ExceptionFilter {
   constructor(
-    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     // It stays on the class, which a test may also put in an app without LockModule.
     @Optional() @Inject(LockService) private readonly locks?: LockService,
   ) {}
 
   catch(error: LockError, host: ArgumentsHost): unknown {
     const type = host.getType();
-    const isHeard = type !== 'rpc' || requestContexts.has(host.switchToRpc().getContext());
+    const isGrpc = type === 'rpc' && isGrpcCall(host);
+    const isHeard =
+      type !== 'rpc' || isGrpc || requestContexts.has(host.switchToRpc().getContext());
     if (this.locks) logFailure(this.locks.events, error, { isHeard });
 
+    if (isGrpc) return throwError(() => grpcStatusOf(error));
     const payload = { status: 'error', ...publicFailure(error) };
     if (type === 'rpc') return throwError(() => payload);
     if (type === 'ws') return emitException(host.switchToWs().getClient<Socket>(), payload);
-    // A guard's error, on a controller that has routes too.
-    if (type === 'http') return new BaseExceptionFilter(this.host.httpAdapter).catch(error, host);
     throw error;
   }
 }

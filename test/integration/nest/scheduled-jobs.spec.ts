@@ -1,4 +1,5 @@
 import { Inject, Injectable, Module, Scope } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { Cron, Interval, ScheduleModule, SchedulerRegistry, Timeout } from '@nestjs/schedule';
 import { currentLock, memoryStore, OncePerTick, WhileLeader } from 'nestjs-distributed-lock';
@@ -154,6 +155,26 @@ describe('@OncePerTick', () => {
     expect(lines).toContainEqual(expect.stringMatching(/^Job.run missed a tick .* unavailable/));
   });
 
+  it('goes on when its job is taken out of the registry and added again', async () => {
+    let runs = 0;
+    @Injectable()
+    class Moved {
+      @Cron('* * * * * *', { name: 'moved' })
+      @OncePerTick()
+      run() {
+        runs++;
+      }
+    }
+    const { app } = await startContext({ imports, providers: [Moved] });
+    const registry = app.get(SchedulerRegistry);
+    const job = registry.getCronJob('moved');
+    registry.deleteCronJob('moved');
+    registry.addCronJob('moved', job);
+    job.start();
+    await until(() => runs > 0);
+    expect(runs).toBe(1);
+  });
+
   it("runs every tick of a lone replica's interval, though the store is slow at times", async () => {
     const store = faultyStore();
     let [requests, runs, ticks] = [0, 0, 0];
@@ -176,6 +197,23 @@ describe('@OncePerTick', () => {
 });
 
 describe('@WhileLeader', () => {
+  it('campaigns once its lazy module has been loaded', async () => {
+    const terms = [];
+    @Injectable()
+    class Relay {
+      @WhileLeader()
+      lead(lock) {
+        terms.push(lock.key);
+      }
+    }
+    @Module({ providers: [Relay] })
+    class Lazy {}
+    const { app, locks } = await startContext({});
+    for (let loads = 0; loads < 2; loads++) await app.get(LazyModuleLoader).load(() => Lazy);
+    await until(() => terms.length > 0);
+    expect([terms, (await locks.inspect('Relay.lead')).waiters]).toEqual([['Relay.lead'], []]);
+  });
+
   it('starts once the whole app has, and hands over at shutdown', async () => {
     const [store, log] = [memoryStore(), []];
     @Injectable()

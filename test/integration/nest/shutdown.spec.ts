@@ -1,10 +1,12 @@
-import { Controller, Inject, Injectable } from '@nestjs/common';
+import { Controller, Inject, Injectable, Scope } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { CommandHandler, CqrsModule, EventBus, EventsHandler, Saga } from '@nestjs/cqrs';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
 import { ClientProxyFactory, EventPattern, Transport } from '@nestjs/microservices';
+import { Cron, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { Queue } from 'bullmq';
 import { DistributedLock, LockService } from 'nestjs-distributed-lock';
-import { lastValueFrom } from 'rxjs';
+import { lastValueFrom, map } from 'rxjs';
 import { Child } from '../../support/child.js';
 import { HOST } from '../../support/ports.js';
 import { startRedis } from '../../support/servers/redis.js';
@@ -90,6 +92,84 @@ describe.each(['standalone', 'hybrid'])('a %s microservice', (kind) => {
     expect(await redis.call('PUBSUB', 'NUMSUB', 'placed')).toEqual(['placed', 0]);
     await app.close();
     expect([consumer.handled, lines]).toEqual([6, []]);
+  });
+});
+
+describe('work that waits for a lock', () => {
+  /** Its hook runs before that of any global module. */
+  @Injectable()
+  class Database {
+    isOpen = true;
+    writes = 0;
+
+    onApplicationShutdown() {
+      this.isOpen = false;
+    }
+
+    @DistributedLock({ key: 'ledger', wait: '30s' })
+    async write() {
+      await sleep(20);
+      if (this.isOpen) this.writes++;
+    }
+  }
+
+  class Placed {}
+  class Pay {}
+
+  class Writer {
+    @Inject(Database) database: Database;
+    handle() {
+      return this.database.write();
+    }
+  }
+
+  @Injectable()
+  class Listener extends Writer {
+    @OnEvent('placed')
+    placed() {
+      return this.handle();
+    }
+  }
+
+  @EventsHandler(Placed)
+  class Handler extends Writer {}
+
+  @EventsHandler(Placed, { scope: Scope.REQUEST })
+  class ScopedHandler extends Writer {}
+
+  @CommandHandler(Pay)
+  class PayHandler extends Writer {
+    @Saga() saga = (events) => events.pipe(map(() => new Pay()));
+    execute() {
+      return this.handle();
+    }
+  }
+
+  @Injectable()
+  class Job extends Writer {
+    @Cron('0 0 1 1 *', { name: 'job' })
+    run() {
+      return this.handle();
+    }
+  }
+
+  const publish = (app) => app.get(EventBus).publish(new Placed());
+
+  it.each([
+    ['an @OnEvent handler', Listener, (app) => app.get(EventEmitter2).emit('placed')],
+    ['a CQRS handler', Handler, publish],
+    ['a request-scoped CQRS handler', ScopedHandler, publish],
+    ["a saga's command", PayHandler, publish],
+    ['a cron job', Job, (app) => app.get(SchedulerRegistry).getCronJob('job').fireOnTick()],
+  ])('ends before any provider closes, in %s', async (_, provider, start) => {
+    const imports = [EventEmitterModule.forRoot(), CqrsModule.forRoot(), ScheduleModule.forRoot()];
+    const { app, locks } = await startContext({ imports, providers: [Database, provider] });
+    await locks.withLock('ledger', async () => {
+      for (let started = 0; started < 3; started++) start(app);
+      await until(async () => (await locks.inspect('ledger')).waiters.length === 3);
+    });
+    await app.close();
+    expect(app.get(Database).writes).toBe(3);
   });
 });
 

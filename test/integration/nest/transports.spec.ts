@@ -1,68 +1,21 @@
 import { once } from 'node:events';
 import { ApolloDriver } from '@nestjs/apollo';
 import { Catch, Controller, Get, Inject, Injectable, Param, Scope } from '@nestjs/common';
-import { UseFilters } from '@nestjs/common';
-import { APP_FILTER, NestFactory } from '@nestjs/core';
+import { Module, Req, Sse, UseFilters } from '@nestjs/common';
+import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, NestFactory } from '@nestjs/core';
 import { Args, Field, GraphQLModule, ObjectType, Parent, Query } from '@nestjs/graphql';
-import { ResolveField, Resolver } from '@nestjs/graphql';
+import { GraphQLSchemaHost, ResolveField, Resolver, Subscription } from '@nestjs/graphql';
 import { ClientProxyFactory, EventPattern, MessagePattern, Transport } from '@nestjs/microservices';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
-import { WsAdapter } from '@nestjs/platform-ws';
-import { MessageBody, SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
-import { DistributedLock, LockBusyError, LockService } from 'nestjs-distributed-lock';
-import { firstValueFrom, throwError } from 'rxjs';
-import WebSocket from 'ws';
+import { parse, subscribe } from 'graphql';
+import { LockBusyError, LockService } from 'nestjs-distributed-lock';
+import { concat, firstValueFrom, mergeMap, of, throwError, timer } from 'rxjs';
 import { freePort, HOST } from '../../support/ports.js';
 import { deferred, until } from '../../support/until.js';
-import { faultyStore } from '../../unit/fixtures.js';
 import { closeAfterTest, createApp, QUIET, rootModule } from './apps.js';
-
-const ADDRESS = '10.1.2.3:6379';
-
-@Injectable()
-class Orders {
-  @Inject(LockService) locks: LockService;
-
-  @DistributedLock({ key: 'order:{id}', wait: 0 })
-  async process(id: string) {
-    if (id === 'lost') await this.locks.forceRelease('order:lost');
-    if (id === 'nested') await this.process('busy');
-    return 'done';
-  }
-}
-
-class UsesOrders {
-  @Inject(Orders) orders: Orders;
-}
-
-function failingStore() {
-  const store = faultyStore();
-  store.faults.acquire = (send, { key }) =>
-    key === 'order:down' ? Promise.reject(new Error(`ECONNREFUSED ${ADDRESS}`)) : send();
-  return store;
-}
-
-/** An order's id, then what its client is told and what is logged. */
-const FAILURES = [
-  ['busy', 'LOCK_BUSY', 429, 'The resource is busy', undefined],
-  ['down', 'LOCK_STORE', 503, 'The lock service is unavailable', /store "default" failed/],
-  ['nested', 'LOCK_BUSY', 500, 'The resource is busy', /"order:{id}" was not granted/],
-  ['lost', 'LOCK_LOST', 500, 'The lock was lost before the work ended', /was lost before/],
-  ['', 'LOCK_USAGE', 500, 'Internal server error', /{id} in the lock key of Orders.process/],
-] as const;
-
-/** Asks for each order, and compares the client's error with `shape` of the public facts. */
-async function expectEachFailure({ locks, lines }, ask, shape) {
-  const busy = await locks.acquire('order:busy');
-  closeAfterTest({ close: () => busy.release() });
-  for (const [id, code, statusCode, message, logged] of FAILURES) {
-    expect(await ask(id)).toEqual(shape({ code, statusCode, message }));
-    expect(lines.splice(0)).toEqual(logged ? [expect.stringMatching(logged)] : []);
-  }
-}
-
-const asMessageError = (facts) => ({ status: 'error', ...facts });
+import { ADDRESS, asMessageError, expectEachFailure, failingStore } from './failures.js';
+import { Orders, UsesOrders } from './failures.js';
 
 describe('microservices', () => {
   @Controller()
@@ -172,26 +125,75 @@ describe('microservices', () => {
   });
 });
 
-it('tells a WebSocket client the code', async () => {
-  @WebSocketGateway()
-  class Gateway extends UsesOrders {
-    @SubscribeMessage('process')
-    process(@MessageBody() id: string) {
-      return this.orders.process(id);
+describe.each([ExpressAdapter, FastifyAdapter])('HTTP on %p', (Adapter) => {
+  const idOf = (request) => request.headers['order-id'];
+
+  @Injectable()
+  class Enhancer extends UsesOrders {
+    use(request, _, next) {
+      return this.orders.process(idOf(request)).then(() => next());
+    }
+
+    canActivate(context) {
+      return this.orders.process(idOf(context.switchToHttp().getRequest()));
+    }
+
+    intercept(context, next) {
+      return this.canActivate(context).then(() => next.handle());
     }
   }
-  const service = await createApp({ providers: [Orders, Gateway] }, { store: failingStore() });
-  await service.app.useWebSocketAdapter(new WsAdapter(service.app)).listen(0, HOST);
-  const socket = closeAfterTest(new WebSocket(await service.app.getUrl()));
-  await once(socket, 'open');
-  const ask = async (data) => {
-    socket.send(JSON.stringify({ event: 'process', data }));
-    return JSON.parse(String(await once(socket, 'message').then(([text]) => text)));
-  };
-  await expectEachFailure(service, ask, (facts) => ({
-    event: 'exception',
-    data: asMessageError(facts),
-  }));
+
+  @Controller()
+  class Routes extends UsesOrders {
+    @Get()
+    route() {}
+
+    @Sse('events')
+    events(@Req() request) {
+      const later = timer(20).pipe(mergeMap(() => this.orders.process(idOf(request))));
+      return concat(of({ data: 'first' }), later);
+    }
+  }
+
+  async function serve(metadata) {
+    const providers = [Orders, ...(metadata.providers ?? [])];
+    const app = { controllers: [Routes], ...metadata, providers };
+    const service = await createApp(app, { store: failingStore() }, new Adapter());
+    await service.app.listen(0, HOST);
+    const url = await service.app.getUrl();
+    return { ...service, get: (path, id) => fetch(url + path, { headers: { 'order-id': id } }) };
+  }
+
+  @Module({ providers: [Orders] })
+  class WithMiddleware {
+    configure(consumer) {
+      consumer.apply(Enhancer).forRoutes(Routes);
+    }
+  }
+
+  it.each([
+    ['middleware', { imports: [WithMiddleware] }],
+    ['a guard', { providers: [{ provide: APP_GUARD, useClass: Enhancer }] }],
+    ['an outer interceptor', { providers: [{ provide: APP_INTERCEPTOR, useClass: Enhancer }] }],
+  ])('logs the errors of %s, and advises a retry', async (_, metadata) => {
+    const service = await serve(metadata);
+    const ask = async (id) => {
+      const response = await service.get('/', id);
+      return [await response.json(), response.headers.get('retry-after')];
+    };
+    await expectEachFailure(service, ask, (facts) => [
+      facts,
+      facts.statusCode === 429 ? '1' : null,
+    ]);
+  });
+
+  it('gives no hint in a stream of events that has begun', async () => {
+    const service = await serve({});
+    const ask = async (id) => (await service.get('/events', id)).text();
+    await expectEachFailure(service, ask, ({ message }) =>
+      expect.stringMatching(`data: first\n[^]*data: ${message}\n\n$`),
+    );
+  });
 });
 
 describe('GraphQL', () => {
@@ -212,6 +214,22 @@ describe('GraphQL', () => {
       return { id };
     }
 
+    @Query(() => [String])
+    promised(@Args('id', { type: () => String }) id: string) {
+      return [this.orders.process(id)];
+    }
+
+    /** As `loadMany` of a DataLoader answers. */
+    @Query(() => [String])
+    async settled(@Args('id', { type: () => String }) id: string) {
+      return [await this.orders.process(id).catch((error) => error)];
+    }
+
+    @Subscription(() => String)
+    async *updates(@Args('id', { type: () => String }) id: string) {
+      yield { updates: await this.orders.process(id) };
+    }
+
     @ResolveField(() => String)
     state(@Parent() { id }: Order) {
       return this.orders.process(id);
@@ -228,6 +246,8 @@ describe('GraphQL', () => {
   it.each([
     ['a query', (id) => `{ process(id: "${id}") }`, []],
     ['a field resolver', (id) => `{ order(id: "${id}") { state } }`, []],
+    ['a list of promises', (id) => `{ promised(id: "${id}") }`, []],
+    ['a list of errors', (id) => `{ settled(id: "${id}") }`, []],
     [
       'a catch-all filter',
       (id) => `{ process(id: "${id}") }`,
@@ -261,6 +281,20 @@ describe('GraphQL', () => {
         extensions: expect.objectContaining({ code, status: statusCode }),
       }),
     ]);
+  });
+
+  it('gives the code and no hint from the source of a subscription', async () => {
+    const imports = [GraphQLModule.forRoot({ driver: ApolloDriver, autoSchemaFile: true })];
+    const providers = [Orders, OrderResolver];
+    const service = await createApp({ imports, providers }, { store: failingStore() });
+    const { schema } = (await service.app.init()).get(GraphQLSchemaHost);
+    const ask = async (id) => {
+      const document = parse(`subscription { updates(id: "${id}") }`);
+      const updates = (await subscribe({ schema, document })) as AsyncGenerator;
+      return updates.next().catch(({ message, extensions }) => [message, extensions.code]);
+    };
+    expect(await ask('free')).toMatchObject({ value: { data: { updates: 'done' } } });
+    await expectEachFailure(service, ask, ({ message, code }) => [message, code]);
   });
 });
 

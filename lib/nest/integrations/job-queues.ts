@@ -3,11 +3,18 @@ import type { Intake } from './intake.js';
 import { around, asNewOwner } from './patch.js';
 import type { AnyFunction } from './patch.js';
 
-/** The `Worker` of BullMQ. */
+/** The `Worker` of BullMQ, or the `Queue` of Bull. */
 interface Worker {
   processJob: AnyFunction;
   getNextJob: AnyFunction;
   close(): Promise<void>;
+}
+
+/** Bull has one class for both ends of a queue. */
+interface BullQueue extends Worker {
+  addBulk: AnyFunction;
+  pause(isLocal: true): Promise<void>;
+  readonly closing?: Promise<void>;
 }
 
 /** The `WorkerHost` of @nestjs/bullmq, whose `worker` throws until `_worker` is set. */
@@ -38,6 +45,13 @@ export function isolateWorkers(instances: readonly object[], intake: Intake): vo
   for (const explorer of withMembers<BullExplorer>(instances, 'registerWorkers')) {
     around(explorer, 'registerWorkers', (proceed) => (proceed(), findWorkers()));
   }
-  // Closing waits for the running jobs, and may be repeated, as @nestjs/bullmq will.
-  intake.onStop(() => [...workers].map((worker) => worker.close()));
+  intake.onStop(() => [...workers].map(stop));
+}
+
+/** Resolves when the running jobs have ended. */
+function stop(worker: Worker | BullQueue): Promise<void> {
+  // Closing may be repeated, as @nestjs/bullmq will.
+  if (!('addBulk' in worker)) return worker.close();
+  // Holders may still add jobs, so it stays open.
+  return worker.closing ?? worker.pause(true);
 }
