@@ -99,10 +99,9 @@ export class LockService {
    * Keeps every read or write lock that `withLock` or a decorator takes inside `work` until `work`
    * settles. Put it around a transaction, so that no lock is released before the commit.
    */
-  async scope<T>(work: () => T): Promise<Awaited<T>> {
-    if (typeof work !== 'function')
-      throw new LockUsageError('The argument of scope must be a function');
-    return await runInScope(work);
+  scope<T>(work: () => T): Promise<Awaited<T>> {
+    if (typeof work === 'function') return runInScope(work);
+    return Promise.reject(new LockUsageError('The argument of scope must be a function'));
   }
 
   /** Runs `work` owning no lock, for timers and consumers that a holder starts. */

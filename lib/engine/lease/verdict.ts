@@ -3,6 +3,7 @@ export type Verdict = boolean | Promise<boolean>;
 
 /** Whether all were held. `Promise.all` would make two promises for each. */
 export function allHeld(verdicts: readonly Verdict[]): Verdict {
+  if (verdicts.length === 1) return verdicts[0]!;
   const awaited = verdicts.filter((verdict) => typeof verdict !== 'boolean');
   let wereHeld = !verdicts.includes(false);
   let open = awaited.length;

@@ -36,21 +36,22 @@ export class Scope implements Owner {
   }
 
   frameOn(session: StoreSession, key: string): Frame | undefined {
-    const frame = this.kept.get(slot(session, key));
+    const frame = lookUp(this.kept, session, key);
     return frame?.open ? frame : undefined;
   }
 
   transitionOf(session: StoreSession, key: string): Transition | undefined {
-    return this.transitions.get(slot(session, key));
+    return lookUp(this.transitions, session, key);
   }
 
   /** Holds back the scope's other calls on the key. Returns a function that lets them go on. */
   beginTransition(call: Call, key: string): () => void {
     const { session } = call;
     const ended = new Deferred<void>();
-    this.transitions.set(slot(session, key), { asker: call, ended: ended.promise });
+    const name = slot(session, key);
+    this.transitions.set(name, { asker: call, ended: ended.promise });
     return () => {
-      this.transitions.delete(slot(session, key));
+      this.transitions.delete(name);
       ended.resolve();
     };
   }
@@ -69,8 +70,7 @@ export class Scope implements Owner {
 
   onLost(frame: Frame): void {
     // A frame that is not kept yet belongs to a call whose work has not run.
-    if (this.kept.get(slot(frame.call.session, frame.key)) === frame)
-      (this.lost ??= []).push(frame);
+    if (lookUp(this.kept, frame.call.session, frame.key) === frame) (this.lost ??= []).push(frame);
   }
 
   close(): Verdict {
@@ -86,6 +86,11 @@ export class Scope implements Owner {
 
 function slot(session: StoreSession, key: string): string {
   return session.id + key;
+}
+
+/** Most scopes take one lock, and an empty map needs no name to be built and hashed. */
+function lookUp<T>(slots: Map<string, T>, session: StoreSession, key: string): T | undefined {
+  return slots.size > 0 ? slots.get(slot(session, key)) : undefined;
 }
 
 /** Keeps every read or write lock that `withLock` or a decorator takes inside `work` until it settles. */

@@ -3,7 +3,7 @@ import { withDeadline } from '../../core/deadline.js';
 import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
 import { keyOf } from './layout.js';
 import type { Setup } from './options.js';
-import { formatTerms } from './records.js';
+import { formatOrigin, formatTerms } from './records.js';
 import { LEGACY_HOLDERS, LEGACY_STATUS } from './scripts.js';
 import type { Shard } from './shard/shard.js';
 
@@ -183,7 +183,7 @@ export class Migration {
         const [, name, access = '', token, since, pid, host = ''] =
           LEGACY_RECORD.exec(record) ?? [];
         if (!name || timeLeft < 0) return;
-        const terms = formatTerms(access, 1, 1, [Number(pid), host]);
+        const terms = formatTerms(access, 1, 1, formatOrigin(Number(pid), host));
         await shard.ask('import', field, `${name} ${token} ${since}`, timeLeft, terms);
       });
       await Promise.all(imports);

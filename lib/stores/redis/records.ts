@@ -2,7 +2,7 @@ import { weightOf } from '../../contract/admission.js';
 import type { Claim, LockHolder, LockWaiter } from '../../contract/store.js';
 
 /** Who made a claim. It is stored as JSON, which keeps a note's text apart from the record's. */
-export type Origin = [pid: number, host: string, note?: string];
+type Origin = [pid: number, host: string, note?: string];
 
 /** A holder or a waiter, as a record in the hash describes it. */
 export type StoredClaim = { readonly name: string } & (
@@ -13,16 +13,19 @@ export type StoredClaim = { readonly name: string } & (
 const RECORD = /^(\S+) (\S+) (\d+) (\d+) ([rw])(\d+) (\d+) \d+ ([^\n]*)(?:\n(.*))?$/s;
 
 /** The end of a record: what its claim asks for, and who made it. */
-export const formatTerms = (access: string, weight: number, span: number, origin: Origin): string =>
-  `${access} ${weight} ${span} ${JSON.stringify(origin)}`;
+export const formatTerms = (access: string, weight: number, span: number, origin: string): string =>
+  `${access} ${weight} ${span} ${origin}`;
+
+export const formatOrigin = (...origin: Origin): string => JSON.stringify(origin);
 
 /** Returns a function that gives the terms of one process's claims. */
 export function termsFor(pid: number, host: string): (claim: Claim) => string {
-  const plain = formatTerms('w1', 1, 1, [pid, host]);
+  const usualOrigin = formatOrigin(pid, host);
+  const plain = formatTerms('w1', 1, 1, usualOrigin);
   return (claim) => {
     const { mode, permits, tokenSpan, note } = claim;
     if (mode === 'write' && permits === 1 && tokenSpan === 1 && !note) return plain;
-    const origin: Origin = note ? [pid, host, note] : [pid, host];
+    const origin = note ? formatOrigin(pid, host, note) : usualOrigin;
     return formatTerms(`${mode[0]}${permits}`, weightOf(claim), tokenSpan, origin);
   };
 }
