@@ -48,7 +48,15 @@ export class LockEngine {
       this.acquirers.set(session, new Acquirer(session, app));
     }
     const acquirers = [...this.acquirers.values()];
-    this.shutdown = new Shutdown(acquirers, pending, this.events, clock, settings.shutdownTimeout);
+    const { shutdownTimeout } = settings;
+    this.shutdown = new Shutdown(
+      acquirers,
+      pending,
+      deadlocks,
+      this.events,
+      clock,
+      shutdownTimeout,
+    );
     this.defaultPlan = this.plan('withLock', {});
   }
 

@@ -1,6 +1,7 @@
 import type { Clock } from '../core/clock.js';
 import type { Acquirer } from './acquire/acquirer.js';
 import type { PendingCalls } from './acquire/pending-calls.js';
+import type { DeadlockDetector } from './deadlock/detector.js';
 import type { LockEvents } from './events.js';
 import type { StoreSession } from './transport/store-session.js';
 
@@ -29,6 +30,7 @@ export class Shutdown {
   constructor(
     private readonly acquirers: readonly Acquirer[],
     private readonly pending: PendingCalls,
+    private readonly deadlocks: DeadlockDetector,
     private readonly events: LockEvents,
     private readonly clock: Clock,
     private readonly timeout: number,
@@ -74,6 +76,7 @@ export class Shutdown {
 
   close(): Promise<void> {
     return (this.closed ??= this.drain().then(async () => {
+      this.deadlocks.stop();
       await Promise.all(this.acquirers.map((acquirer) => this.disconnect(acquirer)));
     }));
   }

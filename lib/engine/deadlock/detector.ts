@@ -28,7 +28,7 @@ export class DeadlockDetector {
   private readonly newcomers = new Set<BlockedCall>();
   private readonly published = new Map<Claim, { session: StoreSession; text: string }>();
   private readonly round = task(() => void this.check());
-  private state: 'idle' | 'soon' | 'later' | 'checking' = 'idle';
+  private state: 'idle' | 'soon' | 'later' | 'checking' | 'stopped' = 'idle';
   private nextStoreCheck = 0;
   private nextRepublish = 0;
 
@@ -48,7 +48,15 @@ export class DeadlockDetector {
     return () => {
       this.blocked.delete(call);
       this.newcomers.delete(call);
+      // A round with nothing to do would keep the process alive.
+      if (this.blocked.size + this.published.size === 0 && this.scheduler.cancel(this.round))
+        this.state = 'idle';
     };
+  }
+
+  stop(): void {
+    this.state = 'stopped';
+    this.scheduler.cancel(this.round);
   }
 
   private checkSoon(call: BlockedCall): void {
@@ -59,6 +67,7 @@ export class DeadlockDetector {
   private readonly checkAllSoon = (): void => this.blocked.forEach((call) => this.checkSoon(call));
 
   private schedule(): void {
+    if (this.state === 'stopped') return;
     const now = this.scheduler.clock.now();
     if (this.newcomers.size > 0) {
       this.state = 'soon';

@@ -260,6 +260,14 @@ describe('detection', () => {
     await connection.close();
   });
 
+  it.each([5, 600])('leaves no timer after a wait of %d ms and the close', async (ms) => {
+    const locks = startLocks();
+    const calls = [locks.withLock('b', () => pause(5 + ms)), nest(locks, ['a'], ['b'])];
+    expect(await outcomesAfter(6 + ms, calls)).toEqual(['ran', 'ran']);
+    await locks.close();
+    expect(jest.getTimerCount()).toBe(0);
+  });
+
   it('costs no request for calls that hold nothing or wait only briefly', async () => {
     const store = faultyStore();
     const locks = startLocks({ store });
