@@ -69,6 +69,26 @@ describe.each([POSTGRES, MYSQL])('a $name connection', (kind) => {
     });
   });
 
+  if (kind === MYSQL) {
+    describe.each(['after', 'in a connect hook'])('with a session that is set %s', (when) => {
+      it.each([
+        'timestamp = 2000000000',
+        'timestamp = 1000000000',
+        'sql_select_limit = 1',
+        ...(when === 'after' ? ['NAMES binary'] : []),
+      ])('to %s, exclude other processes', async (setting) => {
+        const pool = db.pool(1);
+        if (when === 'after') await pool.query(`SET ${setting}`);
+        else pool.on('connection', (connection) => connection.query(`SET ${setting}`));
+        const [locks, other] = [db.locks({}, pool), db.locks()];
+        await other.acquire('theirs');
+        expect(await locks.tryAcquire('theirs')).toBeNull();
+        await locks.acquire('ours');
+        expect(await other.tryAcquire('ours')).toBeNull();
+      });
+    });
+  }
+
   it("keeps the app's open transaction as it is", async () => {
     await db.server.query(`CREATE TABLE ${db.table}_orders (id int)`);
     const pool = db.pool(1);

@@ -16,8 +16,8 @@ export interface DriverConnection {
   query(sql: string, values?: unknown[]): Promise<Result>;
   /** Readies a new connection that the app will never use, in one round trip. */
   setUp(): Promise<void>;
-  /** Asks the server whether the next statement would be a transaction of its own. */
-  autocommits(): Promise<boolean>;
+  /** Asks whether the next statement would commit by itself, and see the true time and all rows. */
+  isUsable(): Promise<boolean>;
   /** Calls back if the connection ends during the loan. */
   onLost(listener: () => void): void;
   release(): void;

@@ -98,11 +98,11 @@ export class ConnectionSource {
     const connection = await pool.lend();
     const lastUse = this.lastUse.get(connection.client);
     const isAsWeLeftIt = lastUse?.bytesSent === connection.bytesSent && isRecent(lastUse);
-    const check = () => this.measure(connection.autocommits()).catch(discard(connection));
+    const check = () => this.measure(connection.isUsable()).catch(discard(connection));
     if (isAsWeLeftIt || (await check())) return { connection, isShared: true };
     // The transaction is the app's to end. Its rollback would undo our grants.
     connection.release();
-    throw new Error('The connection is in a transaction');
+    throw new Error('The connection is in a transaction, or in an unusable session');
   }
 
   private async isAlive(connection: DriverConnection): Promise<boolean> {
@@ -111,7 +111,7 @@ export class ConnectionSource {
     if (isRecent(lastUse)) return true;
     // Idle connections die together, and waiting for each in turn would use up the caller's time.
     if (lastUse.at < this.lastSilence) return false;
-    return this.measure(connection.autocommits(), this.checkTimeout).catch((error: unknown) => {
+    return this.measure(connection.isUsable(), this.checkTimeout).catch((error: unknown) => {
       if (isFault(error, 'timeout')) this.lastSilence = systemClock.now();
       return false;
     });

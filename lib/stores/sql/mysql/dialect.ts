@@ -111,7 +111,8 @@ export const mysql: Dialect = {
   quote: '`',
   clock: CLOCK,
   server: SERVER,
-  hex: (column) => `LOWER(HEX(${column}))`,
+  // LOWER does nothing to the text of a session whose character set is binary.
+  hex: (column) => `LOWER(CONVERT(HEX(${column}) USING ascii))`,
   joinKeys: (locks) =>
     `JOIN ${KEYS} LEFT JOIN ${locks} l FORCE INDEX (PRIMARY) ON l.lock_key = UNHEX(k.hex_key) WHERE m.id = 1`,
   keyList: (keys) => JSON.stringify(keys),

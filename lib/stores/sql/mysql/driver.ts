@@ -21,6 +21,14 @@ const AS_ARRAYS = {
 const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 
+/** A session can stop its clock, which would end leases early, and cut its results short. */
+const RESET_SESSION = 'SET timestamp = DEFAULT, sql_select_limit = DEFAULT';
+
+/** Gives a warning in such a session. Only a reply without rows shows us the server status. */
+const CHECK_SESSION = `DO CAST(IF(
+  ABS(TIMESTAMPDIFF(MICROSECOND, NOW(6), SYSDATE(6))) < 10000
+    AND @@sql_select_limit >= @@global.sql_select_limit, '0', 'unusable') AS SIGNED)`;
+
 /** Columns of `SHOW PROCESSLIST`. */
 const ID = 0;
 const INFO = 7;
@@ -100,7 +108,11 @@ function copyPool(shared: Pool, connectionLimit: number): Pool {
     Object.getPrototypeOf(connectionConfig) as object,
     Object.getOwnPropertyDescriptors(connectionConfig),
   ) as ConnectionOptions;
-  return pool.on('connection', (connection) => shared.emit('connection', connection));
+  return pool.on('connection', (connection) => {
+    shared.emit('connection', connection);
+    // A server that refuses this has refused the app's hooks too.
+    connection.query(RESET_SESSION, () => undefined);
+  });
 }
 
 function lendFrom(pool: Pool, isOurs: boolean): Promise<DriverConnection> {
@@ -139,9 +151,10 @@ class MysqlConnection implements DriverConnection {
     await this.send('SET autocommit = 1');
   }
 
-  async autocommits(): Promise<boolean> {
-    const { serverStatus } = (await this.send('DO 0')) as ResultSetHeader;
-    return (serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
+  async isUsable(): Promise<boolean> {
+    const check = this.isOurs ? 'DO 0' : CHECK_SESSION;
+    const { serverStatus, warningStatus } = (await this.send(check)) as ResultSetHeader;
+    return warningStatus === 0 && (serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT;
   }
 
   onLost(listener: () => void): void {

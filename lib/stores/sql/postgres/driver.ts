@@ -127,7 +127,7 @@ class PostgresConnection implements DriverConnection {
   }
 
   /** The two times are the same only in the first statement of a transaction. */
-  async autocommits(): Promise<boolean> {
+  async isUsable(): Promise<boolean> {
     try {
       const { rows } = await this.query('SELECT transaction_timestamp() = statement_timestamp()');
       return rows[0]?.[0] === 't';
