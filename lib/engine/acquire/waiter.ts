@@ -262,8 +262,12 @@ export class Waiter implements Claimant, QueuedWaiter, StoreRequest<Answer>, Wai
     // The key is ours, and a stall of our own may be why the grant was stale. The answer decides.
     if (this.staleGrants > 0 && this.sentAt !== undefined) return;
     this.finish();
-    session.release(this.claim, 0, (_, fault) => {
+    const reject = (fault?: Error) =>
       this.outcome.reject(fault ? call.storeFailed(key, fault) : call.timedOut(key));
+    session.release(this.claim, 0, (_, fault) => {
+      if (fault || session.store.capabilities.fifo) return reject(fault);
+      // A store without a queue has nothing to withdraw, and answers without asking its servers.
+      session.ping().then(() => reject(), reject);
     });
   }
 

@@ -126,8 +126,8 @@ export class RedlockConnection implements StoreConnection {
     return diagnose(this.quorum);
   }
 
-  async ping(): Promise<void> {
-    await this.quorum.askAll(({ server }) => server.send((client) => client.time()));
+  ping(): Promise<void> {
+    return this.quorum.ping();
   }
 
   close(): Promise<void> {

@@ -49,6 +49,15 @@ export class Quorum {
     throw noMajority(outcomes.find((one) => one.status === 'rejected')?.reason);
   }
 
+  /** Resolves as soon as a majority has answered, so that a silent server delays nothing. */
+  ping(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      let missing = this.majority;
+      const count = () => --missing === 0 && resolve();
+      this.askAll(({ server }) => server.send((client) => client.time()).then(count)).catch(reject);
+    });
+  }
+
   private readonly openRounds = (): void => {
     this.isScheduled = false;
     for (const operation of OPERATIONS) {

@@ -36,6 +36,13 @@ describe('without a minority of the servers', () => {
     },
   );
 
+  it('tells a waiter "busy" without waiting for a server that has just frozen', async () => {
+    const [a, b] = [await connect(), await connect({}, { storeTimeout: 400 })];
+    await a.acquire('busy');
+    redlock.server.nodes[0]!.freeze();
+    await expect(b.acquire('busy', { wait: 20 })).rejects.toMatchObject({ code: 'LOCK_BUSY' });
+  });
+
   it('settles a split vote while a server hangs, and takes back its partial lock', async () => {
     const locks = await connect();
     const [mine, theirs, hanging] = redlock.server.nodes;

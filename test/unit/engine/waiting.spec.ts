@@ -38,6 +38,22 @@ describe('on fake time', () => {
       store.faults = {};
     });
 
+    it('fails them all as an outage where a waiter has nothing to withdraw', async () => {
+      const store = faultyStore({ fifo: false });
+      const locks = startLocks({ store });
+      await locks.acquire('k');
+      const waiters = [1, 2, 3, 4, 5].map(() =>
+        caught(locks.withLock('k', () => 1, { wait: 3000 })),
+      );
+      await advance(2900);
+      store.faults = { acquire: fault, release: async () => false, ping: fault };
+      await advance(2200);
+      expect((await Promise.all(waiters)).map(({ code }) => code)).toEqual(
+        Array(5).fill('LOCK_STORE'),
+      );
+      store.faults = {};
+    });
+
     it.each([
       ['on their own', {}, (locks, all) => all()],
       ['that barge', { fair: false }, (locks, all) => all()],
