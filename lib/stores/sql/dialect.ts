@@ -23,8 +23,6 @@ export interface Dialect {
   readonly clock: string;
   /** SQL for a whole number that is another on a promoted replica. */
   readonly server: string;
-  /** A time before the server started, where `server` outlasts a restart. */
-  startedAt?(link: Link): Promise<number>;
   /** SQL for a binary column in lower-case hex. */
   hex(column: string): string;
   /** SQL that joins to `locks`, as `l`, the keys in a parameter made by `keyList`. */

@@ -4,7 +4,6 @@ import { hasRestarted } from '../kit/cas/recovery.js';
 import { LONGEST_RESERVATION } from '../kit/cas/updater.js';
 import { batched } from './batching.js';
 import type { Result } from './connections/driver.js';
-import type { Link } from './connections/link.js';
 import { isContention, isFault, SqlFault } from './database.js';
 import type { Database } from './database.js';
 import type { Dialect, Outcome, WriteStatement } from './dialect.js';
@@ -18,8 +17,6 @@ import type { Settings } from './settings.js';
 export class LockTable {
   readonly read = batched((requests: string[][]) => this.readAll(requests));
   private readonly writers = new Map<WriteStatement, (write: CasWrite) => Promise<Outcome>>();
-  /** A restart ends every connection, so each has to ask only once. */
-  private readonly starts = new WeakMap<object, number>();
   private readonly isReserved: string;
   private creating?: Promise<unknown>;
 
@@ -125,7 +122,7 @@ export class LockTable {
         CASE WHEN ${this.isReserved} THEN 1 ELSE 0 END
       FROM ${meta} m ${dialect.joinKeys(locks)}`;
     const { rows, startedAt } = await this.database.run(async (link) => ({
-      startedAt: await this.startOf(link),
+      startedAt: await link.startedAt(),
       ...(await link.query(sql, [dialect.keyList(keys)])),
     }));
     if (!rows[0]) throw new EmptyMetaTable('no-table', `Table ${meta} is empty`);
@@ -142,7 +139,7 @@ export class LockTable {
     const outcomeOf = await this.database
       .run(async (link) => {
         attempts++;
-        const startedAt = await this.startOf(link);
+        const startedAt = await link.startedAt();
         const isOutdated = ({ assumes: { runningSince = Infinity, now } }: CasWrite) =>
           hasRestarted(runningSince, startedAt, now);
         return sorted.some(isOutdated)
@@ -157,12 +154,6 @@ export class LockTable {
       });
     // A later attempt finds its row changed if an earlier one was stored.
     return writes.map((write) => (attempts > 1 ? outcomeOf(write) || undefined : outcomeOf(write)));
-  }
-
-  private async startOf(link: Link): Promise<number | undefined> {
-    const startedAt = this.starts.get(link.client) ?? (await this.dialect.startedAt?.(link));
-    if (startedAt !== undefined) this.starts.set(link.client, startedAt);
-    return startedAt;
   }
 }
 

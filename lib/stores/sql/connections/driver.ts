@@ -14,10 +14,12 @@ export interface DriverConnection {
   readonly bytesSent: number;
   /** Placeholders are `?`, and the server binds them. */
   query(sql: string, values?: unknown[]): Promise<Result>;
-  /** Readies a new connection that the app will never use, in one round trip. */
+  /** Readies a new connection that the app will never use. */
   setUp(): Promise<void>;
   /** Asks whether the next statement would commit by itself, and see the true time and all rows. */
   isUsable(): Promise<boolean>;
+  /** A time before the server started, where `Dialect.server` outlasts a restart. */
+  startedAt?(): Promise<number>;
   /** Calls back if the connection ends during the loan. */
   onLost(listener: () => void): void;
   release(): void;

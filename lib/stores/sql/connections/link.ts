@@ -33,9 +33,8 @@ export class Link {
     private readonly onEnd: (how: LoanEnd) => void,
   ) {}
 
-  /** Stays the same from one loan of a connection to the next. */
-  get client(): object {
-    return this.connection.client;
+  startedAt(): Promise<number> | undefined {
+    return this.connection.startedAt?.();
   }
 
   /** One at a time. Placeholders are `?`, and the server binds them. */

@@ -125,12 +125,6 @@ export const mysql: Dialect = {
     for (const statement of ddl(tables)) await link.query(statement);
   },
 
-  async startedAt(link) {
-    const now = Number((await link.query(`SELECT ${CLOCK}`)).rows[0]?.[0]);
-    const uptime = Number((await link.query("SHOW GLOBAL STATUS LIKE 'Uptime'")).rows[0]?.[1]);
-    return now - (uptime + 1) * 1e6;
-  },
-
   statementFor({ expected, assumes }) {
     if (expected !== undefined) return update;
     return assumes.tolerance ? insertOverExpired : insertNew;

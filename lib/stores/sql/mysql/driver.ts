@@ -6,6 +6,7 @@ import type { ResultSetHeader, TypeCast } from 'mysql2';
 import type { Activity, Driver, DriverConnection, DriverPool } from '../connections/driver.js';
 import type { Result } from '../connections/driver.js';
 import { Sockets } from '../connections/sockets.js';
+import { mysql } from './dialect.js';
 
 export type MysqlTarget = { config: PoolOptions } | { pool: Pool };
 
@@ -21,6 +22,8 @@ const AS_ARRAYS = {
 const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 
+const USE_AUTOCOMMIT = 'SET autocommit = 1';
+
 /** A session can stop its clock, which would end leases early, and cut its results short. */
 const RESET_SESSION = 'SET timestamp = DEFAULT, sql_select_limit = DEFAULT';
 
@@ -34,6 +37,9 @@ const ID = 0;
 const INFO = 7;
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/i;
+
+/** A restart ends every connection, so each has to ask only once. */
+const serverStarts = new WeakMap<object, number>();
 
 /** The driver's types leave out where a pool keeps its connections' settings. */
 export const configOf = (pool: Pool) => pool.config as { connectionConfig: ConnectionOptions };
@@ -142,13 +148,24 @@ class MysqlConnection implements DriverConnection {
     if (Array.isArray(result)) return { rows: result, affected: 0 };
     // An asynchronous connect hook of the app's can turn autocommit off after we have turned it on.
     if (this.isOurs && result.affectedRows > 0 && !(result.serverStatus & AUTOCOMMIT)) {
-      await this.setUp();
+      await this.send(USE_AUTOCOMMIT);
     }
     return { rows: [], affected: result.affectedRows };
   }
 
   async setUp(): Promise<void> {
-    await this.send('SET autocommit = 1');
+    await this.send(USE_AUTOCOMMIT);
+    // Now, so that no statement waits for it while another connection is free.
+    await this.startedAt();
+  }
+
+  async startedAt(): Promise<number> {
+    if (!serverStarts.has(this.client)) {
+      const now = Number((await this.query(`SELECT ${mysql.clock}`)).rows[0]?.[0]);
+      const uptime = Number((await this.query("SHOW GLOBAL STATUS LIKE 'Uptime'")).rows[0]?.[1]);
+      serverStarts.set(this.client, now - (uptime + 1) * 1e6);
+    }
+    return serverStarts.get(this.client)!;
   }
 
   async isUsable(): Promise<boolean> {
