@@ -1,4 +1,4 @@
-import { isPromise, isProxy } from 'node:util/types';
+import { isPromise } from 'node:util/types';
 import type { OnApplicationShutdown } from '@nestjs/common';
 import { defer, finalize, isObservable } from 'rxjs';
 import type { LockEngine } from '../../engine/engine.js';
@@ -46,7 +46,7 @@ export class Intake implements Consumer {
    */
   finishBefore(instances: readonly object[]): void {
     for (const instance of instances) {
-      if (isProxy(instance) || !Object.isExtensible(instance)) continue;
+      if (!Object.isExtensible(instance)) continue;
       around(instance as OnApplicationShutdown, 'onApplicationShutdown', async (proceed) => {
         await this.engine.shutdown.stopConsumers();
         return proceed();
