@@ -40,13 +40,17 @@ it.each<[string, string, BuildOptions]>([
       tsconfig: 'tsconfig.json',
       outfile,
     });
-    // Only in a bundle must the DataSource be a provider.
-    const env = { DATABASE_URL: postgres.url, HIDE_DATA_SOURCE: isBundle ? '' : 'yes' };
+    // Only in a bundle must the DataSource be a provider, and the driver the default one.
+    const env = {
+      DATABASE_URL: postgres.url,
+      HIDE_DATA_SOURCE: isBundle ? '' : 'yes',
+      STORAGE_DRIVER: isBundle ? 'CLS_HOOKED' : 'AUTO',
+    };
     const { stdout } = await promisify(execFile)(process.execPath, [outfile], {
       env,
       timeout: 50_000,
     });
-    expect(JSON.parse(stdout)).toEqual({ cls: 3, typeorm: 3 });
+    expect(JSON.parse(stdout)).toEqual({ cls: 3, typeorm: 3, leftByHandler: [2, 2] });
   } finally {
     folder.remove();
   }
