@@ -102,7 +102,11 @@ export async function fetchCredentials({
   return { login: { username, password }, expiresAt: expiry };
 }
 
-/** Runs `work` on a connection of its own. */
+/**
+ * Runs `work` on a connection of its own.
+ *
+ * @param signal With one, the timeout is for all of the work and not for each command.
+ */
 export async function withClient<T>(
   node: RedisOptions,
   setup: ServerSetup,
@@ -110,10 +114,12 @@ export async function withClient<T>(
   signal?: AbortSignal,
 ): Promise<T> {
   const client = createClient(node, setup.timeout);
-  client.options.commandTimeout = setup.timeout;
   let cause: unknown;
   onError(client, (error) => (cause ??= error));
   const disconnect = () => client.disconnect();
+  // ioredis 5 leaves a command's timer running after a disconnect, which would delay an exit.
+  if (!signal) client.options.commandTimeout = setup.timeout;
+  const timer = signal && setTimeout(disconnect, setup.timeout).unref();
   signal?.addEventListener('abort', disconnect);
   try {
     Object.assign(client.options, (await fetchCredentials(setup))?.login);
@@ -123,6 +129,7 @@ export async function withClient<T>(
   } catch (error) {
     throw redacted(withTlsHint(client, cause ?? error));
   } finally {
+    clearTimeout(timer);
     signal?.removeEventListener('abort', disconnect);
     disconnect();
   }
