@@ -39,6 +39,16 @@ interface Registry {
   addTimeout: (name: string, timer: Timer) => void;
 }
 
+/** The `SchedulerOrchestrator` of @nestjs/schedule, which makes the jobs of `@Cron`. */
+interface Orchestrator {
+  mountCron: AnyFunction;
+  addCron: AnyFunction;
+  readonly cronJobs: Record<
+    string,
+    { options: { disabled?: boolean; initialDelay?: number }; ref?: { start(): void } }
+  >;
+}
+
 /** Calls `run` if this process is to run the tick. */
 export type TickGate = (run: () => unknown) => unknown;
 
@@ -70,6 +80,7 @@ export function isolateScheduledJobs(
     around(timer, '_onTimeout', through(gate));
   };
 
+  withMembers<Orchestrator>(instances, 'mountCron', 'addCron').forEach(startAfterRegistration);
   for (const registry of withMembers<Registry>(instances, 'addCronJob', 'addInterval')) {
     registry.getCronJobs().forEach((job, name) => watchCron(name, job));
     around(registry, 'addCronJob', (proceed, [name, job]) => {
@@ -85,4 +96,19 @@ export function isolateScheduledJobs(
       watchTimer(timer);
     });
   }
+}
+
+/** Nest starts a job before it registers it, and one that is due at that moment fires at once. */
+function startAfterRegistration(orchestrator: Orchestrator): void {
+  around(orchestrator, 'mountCron', (proceed) => {
+    const jobs = Object.values(orchestrator.cronJobs).filter(
+      ({ options }) => !options.disabled && !options.initialDelay,
+    );
+    for (const job of jobs) job.options = { ...job.options, disabled: true };
+    proceed();
+    for (const job of jobs) {
+      job.options.disabled = false;
+      job.ref?.start();
+    }
+  });
 }

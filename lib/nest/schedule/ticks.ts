@@ -30,11 +30,16 @@ export class Ticks {
   /** A tick is named by the time for which it was scheduled, which is the same on any clock. */
   cronGate(cron: CronJob): TickGate {
     let lastFired = cron.lastDate();
+    let hasJustFired = false;
     return (run) => {
       const fired = cron.lastDate();
+      // A late timer that finds the next tick due fires that one first, and then its own.
+      if (hasJustFired && fired === lastFired) return this.reportOvertaken();
       // Then no timer has fired: the app has called `fireOnTick` itself.
       if (!fired || fired === lastFired) return run();
       lastFired = fired;
+      hasJustFired = true;
+      void Promise.resolve().then(() => (hasJustFired = false));
       const key = `${this.job.key}:tick:${scheduledTime(cron, fired.getTime())}`;
       // After a slow answer from the store, the ticks of that time would otherwise run in a burst.
       return this.mark(this.tryOnce, key, () =>
@@ -74,7 +79,7 @@ export class Ticks {
   }
 
   private reportOvertaken(): void {
-    const message = `${this.job.name} dropped a tick: the next was due before the store had answered`;
+    const message = `${this.job.name} dropped a tick: the next was due before it could start`;
     this.engine.events.emit('warning', message);
   }
 

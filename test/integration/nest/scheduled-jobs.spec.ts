@@ -155,6 +155,45 @@ describe('@OncePerTick', () => {
     expect(lines).toContainEqual(expect.stringMatching(/^Job.run missed a tick .* unavailable/));
   });
 
+  it('marks a tick that falls due while its job is being made', async () => {
+    const { app: other } = await startReplica([]);
+    const { cronTime } = other.get(SchedulerRegistry).getCronJob('job');
+    // The cron package then warns, and fires at once.
+    const spies = [
+      jest.spyOn(Object.getPrototypeOf(cronTime), 'getTimeout').mockReturnValueOnce(-1),
+      jest.spyOn(console, 'warn').mockImplementation(),
+    ];
+    closeAfterTest({ close: () => spies.forEach((spy) => spy.mockRestore()) });
+    let runs = 0;
+    @Injectable()
+    class Daily {
+      @Cron('0 0 * * *')
+      @OncePerTick()
+      run() {
+        runs++;
+      }
+    }
+    const { locks } = await startContext({ imports, providers: [Daily] });
+    await until(() => runs === 1);
+    const marks = [];
+    for await (const { key } of locks.list('Daily.run:tick:')) marks.push(key);
+    expect(marks).toHaveLength(1);
+  });
+
+  it('does not take a late tick, fired right after the next, for a call of the app', async () => {
+    const [store, runs] = [memoryStore(), []];
+    const [first, late] = [
+      await startReplica(runs, { store }),
+      await startReplica(runs, { store }),
+    ];
+    for (const time of [60_000, 120_000]) await fireCron(first.app, time);
+    const job = late.app.get(SchedulerRegistry).getCronJob('job');
+    job.lastExecution = new Date(120_000);
+    await Promise.all([job.fireOnTick(), job.fireOnTick()]);
+    await late.app.close();
+    expect(runs).toHaveLength(2);
+  });
+
   it('goes on when its job is taken out of the registry and added again', async () => {
     let runs = 0;
     @Injectable()
