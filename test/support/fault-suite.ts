@@ -180,8 +180,7 @@ export function describeFaults<Server extends TestServer>(
 
         expect([undefined, 'LOCK_LOST']).toContain(await first);
         expect(holders[0]!.timeLeft).toBeGreaterThan(sessionsExpire ? 20 : ttl / 2);
-        // A SQL store counts from an estimate of the clock, which may be 100 ms ahead.
-        expect(holders[0]!.timeLeft).toBeLessThanOrEqual(ttl + 100);
+        expect(holders[0]!.timeLeft).toBeLessThanOrEqual(ttl);
       },
     );
 

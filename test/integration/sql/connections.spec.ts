@@ -79,7 +79,7 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
       expect(await plain.tryAcquire(key)).toBeNull();
       const [holder] = (await plain.inspect(key)).holders;
       expect(holder!.timeLeft).toBeGreaterThan(45_000);
-      expect(holder!.timeLeft).toBeLessThanOrEqual(60_100);
+      expect(holder!.timeLeft).toBeLessThanOrEqual(60_000);
       for await (const listed of alsoOdd!.list()) expect(listed.key).toBe(key);
       await lock.release();
 

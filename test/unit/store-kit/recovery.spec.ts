@@ -144,7 +144,7 @@ describe('a write without a read', () => {
     await probe.take(probe.claim('k'));
     const [holder] = (await probe.connection.inspect('k')).holders;
     expect(holder!.timeLeft).toBeGreaterThan(45_000);
-    expect(holder!.timeLeft).toBeLessThanOrEqual(60_100);
+    expect(holder!.timeLeft).toBeLessThanOrEqual(60_000);
   });
 
   it.each([500, 1500])('gives a full lease after %d ms on a clock that is 1%% slow', async (ms) => {
@@ -155,6 +155,19 @@ describe('a write without a read', () => {
     await probe.take(claim);
     const { expiresAt } = kit.server.records.get('lock:k')!;
     expect(expiresAt - sentAt).toBeGreaterThanOrEqual(claim.ttl * 1000);
+  });
+
+  it('shows no more time left than a lease was given, though the estimate runs ahead', async () => {
+    const [locks, other] = [kit.locks(), kit.locks()];
+    for (const key of ['a', 'b', 'c'])
+      await locks.inspect(key).then(() => locks.withLock(key, () => 0));
+    await sleep(700);
+    const lock = await locks.acquire('k', { ttl: 20_000 });
+    const timeLeft = async () => (await other.inspect('k')).holders[0]!.timeLeft;
+    expect(await timeLeft()).toBeLessThanOrEqual(20_000);
+    await lock.extend(40_000);
+    expect(await timeLeft()).toBeLessThanOrEqual(40_000);
+    expect(await timeLeft()).toBeGreaterThan(20_000);
   });
 
   it('renews and releases with one request each when the back end turns slow', async () => {

@@ -191,7 +191,7 @@ export class CasConnection implements StoreConnection {
       const state = this.decode({ record, now, floor: 0, graceUntil: 0 });
       await this.liveness.dropDead(state);
       await readBacklogs(state, this.records);
-      return state.describe();
+      return state.describe(this.records.leadOf(record?.version, now));
     };
     return Promise.all(records.map(describeOne));
   }

@@ -219,13 +219,14 @@ export class KeyState {
     return { status: 'later', retryIn: this.msUntil(this.moment.graceUntil) + 1 };
   }
 
-  describe(): LockState {
+  /** @param lead How far ahead of the clock its leases were counted from. */
+  describe(lead = 0): LockState {
     return {
       holders: Array.from(this.holders.values(), (holder) => ({
         ...describeEntry(holder, this.now),
         ...(holder.annotation && { annotation: holder.annotation }),
         token: holder.token,
-        timeLeft: this.msUntil(holder.expires),
+        timeLeft: Math.max(this.msUntil(holder.expires - lead), 0),
       })),
       waiters: Array.from(this.waiters.values(), (waiter) => describeEntry(waiter, this.now)),
     };

@@ -71,6 +71,12 @@ export class Records {
     return session + now.toString(36) + (renewsOnly ? '+' : '.') + count.toString(36);
   }
 
+  /** By how much the estimate that a record was written on is still ahead of `now`. */
+  leadOf(version: string | undefined, now: number): number {
+    const time = /^\w+(?=[.+])/.exec(version?.slice(this.context.session.length) ?? '');
+    return time ? Math.min(Math.max(parseInt(time[0], 36) - now, 0), TOLERANCE) : 0;
+  }
+
   /** Calls back after `delay` ms, unless the connection closes first. */
   pause(delay: number, callback: () => void): void {
     const timer = this.context.clock.setTimer(() => (this.pauses.delete(timer), callback()), delay);
