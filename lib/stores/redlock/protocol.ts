@@ -33,7 +33,7 @@ export class Encoder {
   private readonly fixedKeys: Buffer[];
 
   constructor(private readonly prefix: string) {
-    this.fixedKeys = [ownName(prefix, 'run'), ownName(prefix, 'starving')];
+    this.fixedKeys = ['run', 'evicted', 'starving'].map((name) => ownName(prefix, name));
   }
 
   encode(header: unknown[], batch: Request[], resent: boolean) {

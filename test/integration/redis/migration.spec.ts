@@ -1,38 +1,13 @@
-import { bundle } from '../../support/bundle.js';
-import { Child } from '../../support/child.js';
+import { useReleasedApps } from '../../support/released-apps.js';
 import { startCluster } from '../../support/servers/cluster.js';
 import { until } from '../../support/until.js';
 import { afterTest, app, commandCounts, range, redis, STORE_ERROR } from './fixture.js';
-import type { Command, Report } from './released-app.js';
 
-const PROGRAM = 'test/integration/redis/released-app.ts';
 const LONG = { ttl: '10m' };
 const eager = { restartGrace: 0 };
 const OLD_PROCESS = { ...STORE_ERROR, message: expect.stringContaining('release 0.1.0') };
 
-let program: string;
-beforeAll(async () => (program = await bundle(PROGRAM, { released: true })), 120_000);
-
-/** A process of release 0.1.0. */
-async function released(url: string) {
-  const reports = new Map<number, Report>();
-  const child = new Child<Command, Report>((report) => reports.set(report.id, report));
-  afterTest(child, () => child.stop());
-  await child.start(program, { url });
-  let lastId = 0;
-  const ask = async (action: Command['action'], key: string, options?: object) => {
-    const id = ++lastId;
-    child.send({ id, action, key, options });
-    const { token, error } = await until(() => reports.get(id));
-    if (error) throw new Error(error);
-    return token!;
-  };
-  return {
-    kill: () => child.kill(),
-    acquire: (key: string, options: object = LONG) => ask('acquire', key, options),
-    release: (key: string) => ask('release', key),
-  };
-}
+const released = useReleasedApps();
 
 const granting = (locks: ReturnType<typeof app>) => until(() => locks.withLock('free', () => true));
 

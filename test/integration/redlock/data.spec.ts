@@ -84,7 +84,7 @@ it('stores format 1', async () => {
     }
   });
   for (const marker of await onAll('EVAL', "return redis.call('GET', 'lock:\\255run')", 0)) {
-    expect(marker).toMatch(/^[0-9a-f]{40} \d{13} 0$/);
+    expect(marker).toMatch(/^[0-9a-f]{40} \d{13}$/);
   }
   await onAll('SET', 'lock:old', `${'a'.repeat(32)} ${Date.now()} 7 web 1`, 'PX', 60_000);
   expect((await locks.inspect('old')).holders).toMatchObject([{ host: 'web 1', pid: 7 }]);

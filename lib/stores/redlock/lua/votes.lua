@@ -3,17 +3,17 @@
 -- After the votes come the generation of the server's data, which is the end of its last grace,
 -- and whether any waiter starves: 1, 0, or -1 if the script did not look.
 --
--- KEYS are the marker, the flag that a waiter starves, each request's lock, and the waiters' notes.
+-- KEYS are the marker, the count of evictions at the last grace, the flag that a waiter starves,
+-- each request's lock, and the waiters' notes.
 -- A lock is a string that starts with the 32 hex digits of its id and expires, as in redlock.
-local marker, starvingFlag, batch = KEYS[1], KEYS[2], cjson.decode(ARGV[1])
+local marker, evictionMark, starvingFlag, batch = KEYS[1], KEYS[2], KEYS[3], cjson.decode(ARGV[1])
 local session, owner, run, grace, refusal, hidesPolicy = unpack(batch[1])
 local call, try = redis.call, redis.pcall
 
 -- A grace that ends this much later than a new one would shows that the clock was set back.
 local CLOCK_JUMP = 30000
 
-local markedRun, generation, markedEvictions =
-  string.match(call('GET', marker) or '', '^(%S+) (%d+) (%d+)$')
+local markedRun, generation = string.match(call('GET', marker) or '', '^(%S+) (%d+)$')
 local now, graceLeft, signature, anyStarving, hasEvicted
 
 -- What follows `label` in a section of INFO. A plain search is the fastest.
@@ -37,7 +37,7 @@ end
 local function readServer()
   local time, evictions = call('TIME'), countEvictions()
   now = time[1] * 1000 + math.floor(time[2] / 1000)
-  graceLeft, hasEvicted = (generation or 0) - now, evictions ~= markedEvictions
+  graceLeft, hasEvicted = (generation or 0) - now, evictions ~= (call('GET', evictionMark) or '0')
   -- A restart, a flush or an eviction may have taken locks. No client has been given a vote since.
   -- Holders check all their locks in each generation, so steady evictions make only a few.
   if markedRun ~= run or hasEvicted and graceLeft <= 0.75 * grace or graceLeft > grace + CLOCK_JUMP then
@@ -45,7 +45,8 @@ local function readServer()
     graceLeft, hasEvicted = generation - now, false
     -- Redis lets a script write when out of memory only once it has deleted something.
     call('DEL', marker)
-    call('SET', marker, run .. ' ' .. generation .. ' ' .. evictions)
+    call('SET', marker, run .. ' ' .. generation)
+    call('SET', evictionMark, evictions)
   end
   -- The grace of a full cache never ends, and here the client cannot tell that from the policy.
   if hidesPolicy and graceLeft > 0 and evictions ~= '0' then
@@ -77,7 +78,7 @@ end
 
 local votes, operations = {}
 for i = 2, #batch do
-  local request, name = batch[i], KEYS[i + 1]
+  local request, name = batch[i], KEYS[i + 2]
   if atOnce(request[1], name, request[2], request[3]) then
     votes[i - 1] = 1
   else

@@ -2,7 +2,8 @@
 import { createLockService } from 'nestjs-distributed-lock';
 import type { LockHandle } from 'nestjs-distributed-lock';
 import { redisStore } from 'nestjs-distributed-lock/redis';
-import { joinParent } from '../../support/join-parent.js';
+import { redlockStore } from 'nestjs-distributed-lock/redlock';
+import { joinParent } from './join-parent.js';
 
 export interface Command {
   id: number;
@@ -17,8 +18,9 @@ export interface Report {
   error?: string;
 }
 
-const parent = joinParent<{ url: string }, Command, Report>();
-const store = redisStore(parent.settings.url);
+const parent = joinParent<{ servers: string | string[] }, Command, Report>();
+const { servers } = parent.settings;
+const store = Array.isArray(servers) ? redlockStore(servers) : redisStore(servers);
 const locks = createLockService({ store, logger: false, breaker: false, storeTimeout: 6000 });
 const handles = new Map<string, LockHandle>();
 
@@ -26,7 +28,7 @@ async function perform({ action, key, options }: Command): Promise<number | unde
   if (action === 'release') return void (await handles.get(key)!.release());
   const handle = await locks.acquire(key, options);
   handles.set(key, handle);
-  return handle.token;
+  return store.capabilities.fencing ? handle.token : undefined;
 }
 
 await locks.ping();
