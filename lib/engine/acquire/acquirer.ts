@@ -66,19 +66,10 @@ export class Acquirer {
   private async enterKeys(handle: Handle): Promise<Handle> {
     const { call, context } = handle;
     const { keys } = call;
-    const { pending } = this.app;
-    const nested = context !== undefined && holdsAnything(context);
-    if (context && !call.manual) call.awaiting = new Awaiting();
     const startedAt = this.session.clock.now();
     let pendingId = 0;
     try {
-      if (!nested || keys.some((key) => !findFrame(call, key, context))) {
-        call.report.attempt(startedAt);
-        pending.checkAdmission(call, nested);
-      }
-      pendingId = pending.add(call, nested, signalsOf(call, nested));
-      call.startDeadline(startedAt);
-
+      pendingId = this.admit(handle, startedAt);
       for (let attempt = 1; ; attempt++, handle = new Handle(call, context)) {
         const ahead = keys.length > 1 ? this.lookAhead(call, context) : undefined;
         try {
@@ -113,8 +104,21 @@ export class Acquirer {
       call.report.failure(reasonOf(call, error));
       throw error;
     } finally {
-      pending.delete(pendingId);
+      this.app.pending.delete(pendingId);
     }
+  }
+
+  /** Starts the call's wait and returns its id among the pending calls, or throws its refusal. */
+  private admit({ call, context }: Handle, now: number): number {
+    const { pending } = this.app;
+    const nested = context !== undefined && holdsAnything(context);
+    if (context && !call.manual) call.awaiting = new Awaiting();
+    if (!nested || needsStore(call, context)) {
+      call.report.attempt(now);
+      pending.checkAdmission(call, nested);
+    }
+    call.startDeadline(now);
+    return pending.add(call, nested, signalsOf(call, nested));
   }
 
   /** Re-enters the key if the call's context has it, and takes it otherwise. */
@@ -208,6 +212,10 @@ function reasonOf(call: Call, error: unknown): FailureReason {
   if (call.interruption) return 'cancelled';
   if (!(error instanceof LockBusyError)) return 'error';
   return error.reason === 'timeout' && call.settings.onBusy !== 'throw' ? 'skipped' : error.reason;
+}
+
+function needsStore(call: Call, context: Context): boolean {
+  return call.keys.some((key) => !findFrame(call, key, context));
 }
 
 function isInScope(context: Context | undefined): boolean {
