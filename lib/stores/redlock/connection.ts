@@ -9,17 +9,17 @@ import type {
 } from '../../contract/store.js';
 import { systemClock } from '../../core/clock.js';
 import { Ticker } from '../redis-client/connection/ticker.js';
-import { LockAttempt, newCopy } from './attempt.js';
+import { LockAttempt, newCopy } from './voting/attempt.js';
 import { diagnose } from './diagnose.js';
 import { Inspector } from './inspector.js';
 import type { Settings } from './options.js';
 import { SCRIPT_COMMANDS } from './protocol.js';
-import { Quorum } from './quorum.js';
-import { answerTo, isSplit } from './refusals.js';
+import { Quorum } from './voting/quorum.js';
+import { answerTo, isSplit } from './voting/refusals.js';
 import { ServerConnection } from './server.js';
-import { Tally } from './tally.js';
-import type { AcquireMode } from './tally.js';
-import { idOf, Voter } from './voter.js';
+import { Tally } from './voting/tally.js';
+import type { AcquireMode } from './voting/tally.js';
+import { idOf, Voter } from './voting/voter.js';
 
 const SPLIT_RETRIES = 5;
 

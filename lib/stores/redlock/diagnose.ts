@@ -4,11 +4,11 @@ import { examineServer, labelled, ok, problem, serverFindings } from '../redis-c
 import { ifAvailable } from '../redis-client/errors.js';
 import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
 import type { RawClient } from '../redis-client/config/target.js';
-import { LockAttempt, newCopy } from './attempt.js';
+import { LockAttempt, newCopy } from './voting/attempt.js';
 import { evictionFinding } from './eviction.js';
-import type { Quorum } from './quorum.js';
+import type { Quorum } from './voting/quorum.js';
 import type { ServerConnection } from './server.js';
-import type { Vote } from './tally.js';
+import type { Vote } from './voting/tally.js';
 
 export async function diagnose({ voters, majority }: Quorum): Promise<Finding[]> {
   const reports = await Promise.all(voters.map(({ server }) => examine(server)));

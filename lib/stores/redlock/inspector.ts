@@ -1,8 +1,8 @@
 import type { HeldLock, LockHolder, LockState } from '../../contract/store.js';
 import { escapeGlob, scan, scanStep } from '../redis-client/commands/scan.js';
-import type { Quorum } from './quorum.js';
-import { idOf } from './voter.js';
-import type { StoredLock, Voter } from './voter.js';
+import type { Quorum } from './voting/quorum.js';
+import { idOf } from './voting/voter.js';
+import type { StoredLock, Voter } from './voting/voter.js';
 
 /** What an operator asks of the servers. A lock counts only where it may have a majority. */
 export class Inspector {

@@ -1,7 +1,7 @@
 import { defineScript } from '../redis-client/commands/script.js';
-import type { Copy } from './attempt.js';
+import type { Copy } from './voting/attempt.js';
 import { lua } from './lua.generated.js';
-import type { AcquireMode } from './tally.js';
+import type { AcquireMode } from './voting/tally.js';
 
 /** One request to votes.lua. */
 export interface Request {

@@ -12,11 +12,11 @@ import type { Info } from '../redis-client/commands/server-info.js';
 import type { ServerSetup } from '../redis-client/config/setup.js';
 import type { RawClient } from '../redis-client/config/target.js';
 import type { Ticker } from '../redis-client/connection/ticker.js';
-import type { Copy } from './attempt.js';
+import type { Copy } from './voting/attempt.js';
 import { evictionFinding } from './eviction.js';
 import { Encoder, ownName, VOTES } from './protocol.js';
 import type { Request } from './protocol.js';
-import type { AcquireMode } from './tally.js';
+import type { AcquireMode } from './voting/tally.js';
 
 /** What a server's connection needs to know of the others, and tells the store. */
 export interface ServerGroup {

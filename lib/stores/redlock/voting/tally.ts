@@ -1,4 +1,4 @@
-import { Deferred } from '../../core/deferred.js';
+import { Deferred } from '../../../core/deferred.js';
 import type { LockAttempt } from './attempt.js';
 
 /**

@@ -1,6 +1,6 @@
 import * as redlock from 'redlock';
 import type { Client } from 'redlock';
-import { LockUsageError } from '../../core/errors.js';
+import { LockUsageError } from '../../../core/errors.js';
 import type { Tally } from './tally.js';
 import { Round } from './round.js';
 import type { Operation } from './round.js';

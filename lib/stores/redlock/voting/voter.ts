@@ -1,7 +1,7 @@
-import { systemClock } from '../../core/clock.js';
-import { redacted } from '../redis-client/errors.js';
+import { systemClock } from '../../../core/clock.js';
+import { redacted } from '../../redis-client/errors.js';
 import type { Tally, Vote } from './tally.js';
-import type { ServerConnection } from './server.js';
+import type { ServerConnection } from '../server.js';
 import { newCopy, LockAttempt } from './attempt.js';
 import type { Copy } from './attempt.js';
 

@@ -1,4 +1,4 @@
-import type { Answer } from '../../contract/store.js';
+import type { Answer } from '../../../contract/store.js';
 import type { Refusal } from './tally.js';
 
 /** No server announces a release, so waiters poll, each at a pace of its own. */
