@@ -178,11 +178,13 @@ describe.each([POSTGRES, MYSQL])('$name connections', (kind) => {
 
   it('are used as they come free, while new ones are slow to open', async () => {
     const { proxy, url } = await db.proxy();
-    const locks = db.locks({}, url);
+    const locks = db.locks({ poolSize: 40 }, url);
     const lock = await locks.acquire('k');
     const login = proxy.holdBack(`${new URL(url).username}\0`, 'requests');
+    // Listings share no statement, so they need more connections than the start has opened.
+    const firstListed = () => locks.list()[Symbol.asyncIterator]().next();
     await Promise.all([
-      times(4, () => locks.ping()),
+      times(40, firstListed),
       locks.inspect('k'),
       lock.extend('60s'),
       login.caught,
