@@ -12,6 +12,8 @@ interface Worker {
 
 /** Bull has one class for both ends of a queue. */
 interface BullQueue extends Worker {
+  /** Resolves the next job, if it has fetched one. */
+  processJob: (job: unknown) => Promise<unknown>;
   addBulk: AnyFunction;
   pause(isLocal: true): Promise<void>;
   readonly closing?: Promise<void>;
@@ -35,8 +37,10 @@ export function isolateWorkers(instances: readonly object[], intake: Intake): vo
   const findWorkers = () => {
     const candidates = [...instances, ...hosts.flatMap((host) => host._worker ?? [])];
     for (const worker of withMembers<Worker>(candidates, 'processJob', 'getNextJob', 'close')) {
-      if (!workers.has(worker)) around(worker, 'processJob', asNewOwner);
+      if (workers.has(worker)) continue;
       workers.add(worker);
+      around(worker, 'processJob', asNewOwner);
+      if (isBullQueue(worker)) finishFetchedJobs(worker, intake);
     }
   };
 
@@ -48,10 +52,22 @@ export function isolateWorkers(instances: readonly object[], intake: Intake): vo
   intake.onStop(() => [...workers].map(stop));
 }
 
+function isBullQueue(worker: Worker): worker is BullQueue {
+  return 'addBulk' in worker;
+}
+
+/** A paused queue would leave a job that it has fetched active, until that counts as stalled. */
+function finishFetchedJobs(queue: BullQueue, intake: Intake): void {
+  around(queue, 'processJob', async (proceed) => {
+    const next = await proceed();
+    return next && intake.isStopped ? queue.processJob(next) : next;
+  });
+}
+
 /** Resolves when the running jobs have ended. */
-function stop(worker: Worker | BullQueue): Promise<void> {
+function stop(worker: Worker): Promise<void> {
   // Closing may be repeated, as @nestjs/bullmq will.
-  if (!('addBulk' in worker)) return worker.close();
+  if (!isBullQueue(worker)) return worker.close();
   // Holders may still add jobs, so it stays open.
   return worker.closing ?? worker.pause(true);
 }

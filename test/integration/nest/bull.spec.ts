@@ -2,7 +2,7 @@ import { BullModule, getQueueToken, Process, Processor } from '@nestjs/bull';
 import { DistributedLock } from 'nestjs-distributed-lock';
 import { HOST } from '../../support/ports.js';
 import { startRedis } from '../../support/servers/redis.js';
-import { sleep, until } from '../../support/until.js';
+import { sleep } from '../../support/until.js';
 import { startContext } from './apps.js';
 
 let redis;
@@ -28,8 +28,8 @@ it('stops taking jobs before locks are refused', async () => {
   }
   const { locks, queue } = await start('backlog', [Payouts]);
   await queue.addBulk(Array.from({ length: 200 }, () => ({ data: {} })));
-  await until(() => paid > 0);
-  await locks.drain();
+  // By then Bull has fetched the next job, which a pause would leave active.
+  await new Promise((drained) => queue.once('completed', () => drained(locks.drain())));
   const counts = await queue.getJobCounts();
   expect(counts).toMatchObject({ failed: 0, active: 0, completed: paid, waiting: 200 - paid });
   expect(paid).toBeLessThan(200);
