@@ -147,6 +147,7 @@ export class Lease implements Hold, Claimant, Task {
       if (!hasMoved) this.reportLoss('revoked');
       return hasMoved;
     } finally {
+      this.standby?.stop();
       if (hasMoved) session.claimants.delete(claim.id);
       else session.release(claim);
     }
@@ -316,6 +317,7 @@ export class Lease implements Hold, Claimant, Task {
         this.claim,
         unused ? 0 : this.limits.keepUntil,
         (wasHeld) => {
+          this.standby?.stop();
           if (!wasHeld) this.reportLoss('revoked');
           resolve(held && wasHeld);
         },
@@ -324,9 +326,9 @@ export class Lease implements Hold, Claimant, Task {
     }));
   }
 
+  /** The standby goes on until the store has answered, since a stall may hold our request up. */
   private stop(): void {
     this.state = 'ended';
-    this.standby?.stop();
     this.grantor.session.scheduler.cancel(this);
   }
 

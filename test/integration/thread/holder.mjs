@@ -55,6 +55,8 @@ const actions = {
     for (let waited = 0; waited < ms && lock.held; waited += 20) block(20);
     return lock.held;
   },
+  // The release has been asked for by then, but has not left.
+  blockAfterWork: (lock, ms) => (process.nextTick(block, ms), lock.held),
   extend: (lock, ttl) => lock.extend(ttl).then(() => lock.held),
   reenter: (lock) => locks.withLock(key, () => lock.held),
 };

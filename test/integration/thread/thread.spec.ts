@@ -84,6 +84,13 @@ describe.each(Object.keys(STORES))("renew: 'thread' on %s", (name) => {
     ]);
   });
 
+  it.concurrent('reports no loss when a stall holds up the release', async () => {
+    const holder = await startHolder(name, 'finished', [['blockAfterWork', 2 * ttl]]);
+    await holder.ended;
+    expect(holder.said).toEqual([true, 'resolved']);
+    expect((await stages[name].rival.inspect('finished')).holders).toEqual([]);
+  });
+
   it.concurrent('frees the key within the ttl when the stalled holder is killed', async () => {
     const { rival } = stages[name];
     const holder = await startHolder(name, 'killed', [['block', 50_000]]);
