@@ -72,7 +72,9 @@ export class CaseContext {
   /** Starts to wait, and resolves once the waiter has its place. */
   readonly enqueue = async (client: LockService, key: string, options?: AcquireOptions) => {
     const ahead = (await client.inspect(key)).waiters.length;
-    const waiter: Waiter = { lock: this.hold(client, key, options), entered: false };
+    // It stands for another process, so a holder that starts it does not wait for it.
+    const lock = client.detach(() => this.hold(client, key, options));
+    const waiter: Waiter = { lock, entered: false };
     waiter.lock.then(
       () => (waiter.entered = true),
       () => undefined, // The case sees the error when it awaits the lock.
