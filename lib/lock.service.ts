@@ -67,18 +67,16 @@ export class LockService {
   }
 
   /** Takes the lock, for you to release. Nested calls re-enter only inside `handle.run`. */
-  async acquire(key: LockKey, options?: AcquireOptions): Promise<LockHandle> {
-    return await this.engine.acquire(this.createCall('acquire', key, options));
+  acquire(key: LockKey, options?: AcquireOptions): Promise<LockHandle> {
+    return this.take('acquire', key, options);
   }
 
   /** Like `acquire`, but resolves `null` when the lock is busy, and `wait` defaults to 0. */
-  async tryAcquire(key: LockKey, options: AcquireOptions = {}): Promise<LockHandle | null> {
-    try {
-      return await this.engine.acquire(this.createCall('tryAcquire', key, options));
-    } catch (error) {
+  tryAcquire(key: LockKey, options: AcquireOptions = {}): Promise<LockHandle | null> {
+    return this.take('tryAcquire', key, options).catch((error: unknown) => {
       if (error instanceof LockBusyError) return null;
       throw error;
-    }
+    });
   }
 
   /**
@@ -147,6 +145,15 @@ export class LockService {
   private sessionFor(options: StoreChoice = {}): StoreSession {
     checkOptionNames('this call', options, ['store']);
     return this.engine.session(options.store);
+  }
+
+  /** Not `async`, which would await the call on behalf of a caller who may not. */
+  private take(owner: OptionsOwner, key: LockKey, options?: AcquireOptions): Promise<LockHandle> {
+    try {
+      return this.engine.acquire(this.createCall(owner, key, options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   private createCall(owner: OptionsOwner, key: LockKey, options?: LockOptions): Call {

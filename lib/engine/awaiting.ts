@@ -43,10 +43,12 @@ class TrackedPromise<T> extends Promise<T> {
     onValue?: ((value: T) => Value | PromiseLike<Value>) | null,
     onError?: ((reason: unknown) => Fallback | PromiseLike<Fallback>) | null,
   ): Promise<Value | Fallback> {
-    // Background work has its errors caught too, so `catch` counts only if its result is awaited.
-    if (!onValue) return TrackedPromise.following(super.then(undefined, onError), this.#awaiting);
+    const next = super.then(onValue, onError);
+    // What waits for a promise takes both outcomes. One handler alone is as usual in background
+    // work, so it counts only if its own result is awaited.
+    if (!onValue || !onError) return TrackedPromise.following(next, this.#awaiting);
     this.#awaiting?.begin();
-    return super.then(onValue, onError);
+    return next;
   }
 
   override finally(onEnd?: (() => void) | null): Promise<T> {

@@ -109,12 +109,9 @@ export class LockEngine {
   }
 
   /** Leaves the lock in the caller's hands. */
-  async acquire(call: Call): Promise<Handle> {
+  acquire(call: Call): Promise<Handle> {
     call.manual = true;
-    const handle = await this.acquirers.get(call.session)!.acquire(call);
-    if (handle.held || (await handle.check())) return handle;
-    await handle.exit();
-    throw handle.lossError('before its work began');
+    return tracked(call, this.takeHandle(call));
   }
 
   /** Runs `work` under the lock. `onBusy` supplies the result when the lock is not granted. */
@@ -123,8 +120,14 @@ export class LockEngine {
     work: (lock: LockHandle) => T,
     onBusy?: (error: LockBusyError) => unknown,
   ): Promise<unknown> {
-    const result = this.runLocked(call, work, onBusy);
-    return call.awaiting ? call.awaiting.track(result) : result;
+    return tracked(call, this.runLocked(call, work, onBusy));
+  }
+
+  private async takeHandle(call: Call): Promise<Handle> {
+    const handle = await this.acquirers.get(call.session)!.acquire(call);
+    if (handle.held || (await handle.check())) return handle;
+    await handle.exit();
+    throw handle.lossError('before its work began');
   }
 
   private async runLocked<T>(
@@ -153,4 +156,9 @@ export class LockEngine {
     if (verdict === true || (await verdict)) return result;
     throw handle.lossError('before its work ended', result);
   }
+}
+
+/** The promise of a nested call notes whether it is awaited. */
+function tracked<T>({ awaiting }: Call, result: Promise<T>): Promise<T> {
+  return awaiting ? awaiting.track(result) : result;
 }

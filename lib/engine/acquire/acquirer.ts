@@ -112,7 +112,7 @@ export class Acquirer {
   private admit({ call, context }: Handle, now: number): number {
     const { pending } = this.app;
     const nested = context !== undefined && holdsAnything(context);
-    if (context && !call.manual) call.awaiting = new Awaiting();
+    if (context) call.awaiting = new Awaiting();
     if (!nested || needsStore(call, context)) {
       call.report.attempt(now);
       pending.checkAdmission(call, nested);

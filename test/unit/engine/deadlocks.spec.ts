@@ -161,6 +161,7 @@ describe('a nested call', () => {
     ['dropped', (call) => void call()],
     ['only caught', (call) => void call().catch(ignore)],
     ['only cleaned up after', (call) => void call().finally(ignore).catch(ignore)],
+    ['only followed up', (call) => void call().then(ignore).catch(ignore)],
   ])('that is %s closes no cycle, in an app or between two', async (_, start) => {
     for (const isApart of [false, true]) {
       const store = faultyStore();
@@ -176,11 +177,32 @@ describe('a nested call', () => {
   it.each([
     ['with await', async (call) => void (await call())],
     ['through catch', (call) => call().catch((error) => Promise.reject(error))],
+    ['through then', (call) => call().then(ignore)],
     ['through finally', (call) => call().finally(ignore)],
     ['through Promise.all', (call) => Promise.all([call()])],
     ['through rxjs', (call) => lastValueFrom(from(call()))],
   ])('that is awaited %s closes one', async (_, use) => {
     expect(await outcomesAfter(90, opposite(use).calls)).toEqual(['deadlock', 'ran']);
+  });
+
+  describe.each(['acquire', 'tryAcquire'])('through %s', (method) => {
+    it('closes no cycle if it is awaited only after its holder has ended', async () => {
+      const locks = startLocks();
+      let next;
+      const ask = () => ((next = locks[method]('b', { wait: 5000 })), pause(500));
+      const calls = [locks.withLock('a', later(ask)), nest(locks, ['b'], ['a'])];
+      expect(await outcomesAfter(600, calls)).toEqual(['ran', 'ran']);
+      expect((await next).held).toBe(true);
+    });
+
+    it('closes one if its holder awaits it', async () => {
+      const locks = startLocks();
+      const refusals = jest.fn();
+      locks.events.on('failed', (_call, _waited, reason) => refusals(reason));
+      const ask = async () => (await locks[method]('b', { wait: 5000 }))?.release();
+      await outcomesAfter(90, [locks.withLock('a', later(ask)), nest(locks, ['b'], ['a'])]);
+      expect(refusals.mock.calls).toEqual([['deadlock']]);
+    });
   });
 
   it('closes one as soon as it is awaited after all', async () => {
