@@ -8,6 +8,7 @@ const isUnavailable = hasCode(
   /^NOPERM |unknown (sub)?command|unsupported|not (supported|allowed|available|implemented)|disabled/i,
 );
 export const isScriptMissing = hasCode(/^NOSCRIPT /);
+export const isMoved = hasCode(/^MOVED /);
 export const isDemoted = hasCode(/(^|-)(READONLY|UNBLOCKED|MASTERDOWN|ERR WAIT cannot) /);
 
 /** The server did nothing, and may well do it a moment later or elsewhere. */

@@ -139,7 +139,7 @@ export class ReplayQueue {
     this.fault = error;
     this.route = undefined;
     if (isScriptMissing(error)) return this.review();
-    this.topology.markStale();
+    this.topology.markStale(this.shardKey, error);
     this.wait();
   }
 

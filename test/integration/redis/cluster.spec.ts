@@ -1,7 +1,7 @@
 import { Cluster } from 'ioredis';
 import { startCluster, type ClusterOptions } from '../../support/servers/cluster.js';
 import { sleep, until } from '../../support/until.js';
-import { afterTest, app, lockFields, queued, range, STORE_ERROR } from './fixture.js';
+import { afterTest, app, lockFields, proxyTo, queued, range, STORE_ERROR } from './fixture.js';
 
 const eager = { restartGrace: 0 };
 const STEADY = { nodeTimeout: 60_000 };
@@ -75,6 +75,28 @@ it('keeps held locks and waiters while their slot moves, one name at a time', as
   await lock.release();
   expect((await next).token).toBeGreaterThan(lock.token);
   expect(await to.call('HEXISTS', NAME, 'k')).toBe(1);
+});
+
+it('connects again when an address led to another primary for a moment', async () => {
+  const server = await cluster({ ...STEADY, replicas: 0 });
+  const right = await server.primaryOf(NAME);
+  const wrong = server.nodes.find((node) => node !== right)!;
+  let behindAddress = right;
+  const address = await proxyTo(async () => ({ host: '127.0.0.1', port: behindAddress.port }));
+  const natMap = { [`127.0.0.1:${right.port}`]: { host: '127.0.0.1', port: address.port } };
+  const seeds = [{ host: '127.0.0.1', port: wrong.port }];
+  const a = app(new Cluster(seeds, { natMap, lazyConnect: true }), eager);
+  const lock = await a.acquire('k', { ttl: '5m' });
+
+  // As when a name still resolves to a pod's old address, which another node has got.
+  behindAddress = wrong;
+  address.cut();
+  const extending = lock.extend('5m');
+  await until(async () => (await wrong.call('INFO', 'errorstats')).includes('errorstat_MOVED'));
+  behindAddress = right;
+  await extending;
+  await lock.release();
+  expect(await a.withLock('k', () => 'ran')).toBe('ran');
 });
 
 it('keeps held locks and waiters through a failover', async () => {

@@ -1,6 +1,7 @@
 import type { Cluster, RedisOptions } from 'ioredis';
 import type { Connection } from '../connection/connection.js';
 import { addressOf } from '../connection/dial.js';
+import { isMoved } from '../errors.js';
 import { Primary } from '../primary.js';
 import { ClusterVerifier } from '../replication/cluster-verifier.js';
 import type { ClientSetup } from '../config/setup.js';
@@ -23,6 +24,8 @@ export class ClusterTopology implements Topology {
   fault?: unknown;
   private readonly byAddress = new Map<string, Primary>();
   private readonly byShard = new Map<string, Primary>();
+  /** The shards whose server has said, since the last map, that another one has them. */
+  private readonly redirected = new Set<string>();
   private readonly closing = new AbortController();
   private subscriber?: { beside: Primary; connection: Connection | undefined };
   private map?: ClusterMap;
@@ -46,8 +49,9 @@ export class ClusterTopology implements Topology {
     return this.byShard.get(shardKey);
   }
 
-  markStale(): void {
+  markStale(shardKey: string, refusal: unknown): void {
     this.isStale = true;
+    if (isMoved(refusal)) this.redirected.add(shardKey);
   }
 
   close(): void {
@@ -87,7 +91,7 @@ export class ClusterTopology implements Topology {
     this.isStale = false;
     for (const shardKey of open) {
       const node = map.primaryOf(shardKey);
-      if (node) this.byShard.set(shardKey, this.primaryAt(node));
+      if (node) this.assign(shardKey, this.primaryAt(node));
     }
     const serving = new Set(this.byShard.values());
     for (const [address, primary] of this.byAddress) {
@@ -96,6 +100,14 @@ export class ClusterTopology implements Topology {
       this.byAddress.delete(address);
     }
     this.placeSubscriber([...serving]);
+  }
+
+  private assign(shardKey: string, primary: Primary): void {
+    // The address is right and the server is not: the name or proxy led elsewhere when we connected.
+    if (this.redirected.delete(shardKey) && primary === this.byShard.get(shardKey)) {
+      primary.connection.drop(new Error('The address of a Cluster node leads to another node'));
+    }
+    this.byShard.set(shardKey, primary);
   }
 
   private primaryAt(node: RedisOptions): Primary {

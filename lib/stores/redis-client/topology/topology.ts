@@ -6,8 +6,8 @@ export interface Topology {
   primaryFor(shardKey: string): Primary | undefined;
   /** Why there is no primary. */
   readonly fault?: unknown;
-  /** A server has turned a request away, so the layout may have changed. */
-  markStale(): void;
+  /** The shard's server has turned a request away, so the layout may have changed. */
+  markStale(shardKey: string, refusal: unknown): void;
   close(): void;
 }
 
