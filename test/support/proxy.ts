@@ -139,6 +139,9 @@ export class FaultProxy {
   }
 
   async #accept(client: Socket, target: ProxyTarget): Promise<void> {
+    // Asked even for a refusal, or its answer would be left for the next client with this port.
+    const address =
+      typeof target === 'number' ? { host: HOST, port: target } : target(client.remotePort!);
     if (this.#refusing) return void client.destroy();
     const server = new Socket({ allowHalfOpen: true }).setNoDelay();
     const requests: Flow = { to: server, backlog: [] };
@@ -154,10 +157,9 @@ export class FaultProxy {
       socket.on('close', () => client.destroyed && server.destroyed && this.#drop(link));
     }
 
-    const address =
-      typeof target === 'number' ? { host: HOST, port: target } : await target(client.remotePort!);
+    const destination = await address;
     if (client.destroyed) return this.#drop(link);
-    server.connect(address);
+    server.connect(destination);
     relay(client, requests, (chunk) => this.#onRequest(link, chunk));
     relay(server, link.replies, (chunk) => this.#onReply(link, chunk));
   }
