@@ -22,6 +22,14 @@ it('keeps unused tickets through a restart that loses nothing, and sits out the 
   await expect(b.adopt(used)).rejects.toMatchObject(LOST);
 });
 
+it('keeps a ticket for an adopter that came in time, though the grace period outlasts it', async () => {
+  const server = await redis();
+  const a = app(server.url, { restartGrace: 2500 });
+  const lock = await a.acquire('k');
+  await server.call('FLUSHALL');
+  expect((await a.adopt(await lock.transfer({ ttl: 2000 }))).held).toBe(true);
+});
+
 it('refuses used tickets that an old snapshot has brought back, and frees their keys', async () => {
   const server = await redis();
   const [a, adopter] = [app(server.url, GRACE), app(server.url, GRACE)];

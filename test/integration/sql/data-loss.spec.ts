@@ -35,6 +35,13 @@ describe.each([POSTGRES, MYSQL])('$name that has lost grants', (kind) => {
     expect((await next).token).toBeGreaterThan(held[0]!.token);
   });
 
+  it('keeps a ticket for an adopter that came in time, though the grace period outlasts it', async () => {
+    const a = db.locks({ restartGrace: 2500 });
+    const lock = await a.acquire('key');
+    await onEach('TRUNCATE TABLE', ['']);
+    expect((await a.adopt(await lock.transfer({ ttl: 2000 }))).held).toBe(true);
+  });
+
   it('makes the table of heartbeats again', async () => {
     const [a, b] = [db.locks(), db.locks()];
     const lock = await a.acquire('k');

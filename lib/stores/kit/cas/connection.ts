@@ -133,7 +133,7 @@ export class CasConnection implements StoreConnection {
       // The ticket may have been used in what was lost, by someone who has yet to reclaim.
       apply: (state) =>
         state.inGrace && !state.holderOf(this.context, id)
-          ? state.later
+          ? state.postponeAdoption(ticket)
           : state.adopt(this.context, claim, ticket),
       stored: (outcome) => outcome?.status === 'granted' && this.noteGrant(key, id, outcome),
     });

@@ -151,6 +151,15 @@ export class KeyState {
     return this.grantOf(this.grant(this.entryOf(owner, claim)));
   }
 
+  /** The adopter came in time, so its ticket must not run out while it is made to wait. */
+  postponeAdoption(ticket: string): Later {
+    const { later } = this;
+    const parked = this.holders.get(ticket);
+    const ttl = later.retryIn + WAITER_TTL;
+    if (parked && this.msUntil(parked.expires) < ttl) this.prolong(parked, ttl);
+    return later;
+  }
+
   annotate(owner: Owner, id: number, text: string): void {
     const holder = this.holderOf(owner, id);
     if (!holder || (holder.annotation ?? '') === text) return;

@@ -23,7 +23,11 @@ function operations.adopt(lock, request)
   local ticket, claim = findHolder(lock, 't' .. request.argument), claimOf(request)
   if not ticket or ticket.access ~= claim.access or ticket.weight ~= claim.weight then return 0 end
   -- A snapshot can bring back a ticket that was used, and its adopter may yet reclaim or tell.
-  if pause > 0 then return { 'later', pause } end
+  if pause > 0 then
+    -- It came in time, so its ticket must not run out while it is made to wait.
+    setLease(lock, ticket, math.max(ticket.time - now, pause + WAITER_TTL))
+    return { 'later', pause }
+  end
   removeHolder(lock, ticket)
   local voidBefore = changes['~void'] or call('HGET', hash, '~void') or 0
   if ticket.since + 0 < voidBefore + 0 then return 0 end
