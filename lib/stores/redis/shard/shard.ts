@@ -27,10 +27,10 @@ export interface ShardEvents {
 }
 
 /** Keeps a script to a few ms even when every request in it hands a lock over. */
-const SCRIPT_SIZE = 128;
+const SCRIPT_SIZE = 64;
 
 /** A backlog goes as a pipeline of scripts, or a slow network would limit the throughput. */
-const PIPELINE_SIZE = 4 * SCRIPT_SIZE;
+const PIPELINE_SIZE = 8 * SCRIPT_SIZE;
 
 /** More may fly than overlap, or the tail of a burst would wait a round trip before it left. */
 const LIMITS = { inFlight: 16, overlap: 2, size: PIPELINE_SIZE };
