@@ -203,7 +203,12 @@ it('keeps no app that failed to start', async () => {
     return compileApp({ providers }).catch(({ message }) => message);
   };
   for (let i = 0; i < 5; i++) expect(await failToStart()).toBe('No database');
-  await sleep(10);
-  collectGarbage();
-  expect(remains.map((locks) => locks.deref() !== undefined)).toEqual(Array(5).fill(false));
+  // V8 keeps a closure alive while it optimises its function in the background.
+  let kept;
+  for (let round = 0; round < 20 && kept?.includes(true) !== false; round++) {
+    await sleep(10 + 20 * round);
+    collectGarbage();
+    kept = remains.map((locks) => locks.deref() !== undefined);
+  }
+  expect(kept).toEqual(Array(5).fill(false));
 });
