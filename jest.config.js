@@ -52,4 +52,6 @@ export default {
   testTimeout: 60_000,
   // The tests mostly wait for servers, so they run wider than the cores.
   maxWorkers: 3,
+  // Each file leaves garbage behind, and collecting a large heap stalls a worker past short leases.
+  workerIdleMemoryLimit: '300MB',
 };

@@ -60,7 +60,7 @@ async function test(name: string, { program, tests }: Entry, prefix: string): Pr
     (await run([join(bin, program), '--version'])).output,
   )?.[0];
   const report = join(prefix, 'report.json');
-  const jest = ['node_modules/jest/bin/jest.js', '-i', '--json', `--outputFile=${report}`];
+  const jest = ['node_modules/jest/bin/jest.js', '-w=1', '--json', `--outputFile=${report}`];
   const { succeeded, output } = await (program === 'node'
     ? run([join(bin, 'node'), ...jest, ...tests], {
         ...process.env,

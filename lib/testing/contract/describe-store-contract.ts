@@ -29,7 +29,7 @@ export interface TestRunner {
 export interface StoreContractOptions {
   /** Called once for each stand-in for a process. All its stores must share their locks. */
   createStore: StoreFactory;
-  /** The lease in cases that wait for one to pass. Raise it for a slow store. Default 1.5 s. */
+  /** The lease in cases that wait for one to pass. Raise it for a slow store. Default 3 s. */
   ttl?: Duration;
   /** How many cases run at once, each on keys of its own. Default 12. */
   concurrency?: number;
@@ -66,7 +66,7 @@ export function describeStoreContract(name: string, options: StoreContractOption
   ]);
   const { createStore, runner = globalRunner() } = options;
   if (typeof createStore !== 'function') throw invalid('createStore', 'a function', createStore);
-  const ttl = duration('ttl', options.ttl ?? 1500, { min: 100 });
+  const ttl = duration('ttl', options.ttl ?? 3000, { min: 100 });
   const concurrency = wholeNumber('concurrency', options.concurrency ?? 12, 1);
 
   runner.describe(`${name} store contract`, () => {
