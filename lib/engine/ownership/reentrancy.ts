@@ -7,7 +7,7 @@ import type { Entrant, Frame, Owner } from './frame.js';
 import type { Handle } from './handle.js';
 import { Scope } from './scope.js';
 import type { Transition } from './scope.js';
-import { awaitTurn, covers, tryReenter } from './turns.js';
+import { START_OVER, awaitTurn, covers, restartStuckWaiters, tryReenter } from './turns.js';
 
 /** The innermost frame on `key` that the call may re-enter, in its own app and store. */
 export function findFrame(call: Call, key: string, context?: Context): Frame | undefined {
@@ -55,8 +55,14 @@ export class NestedEntry {
     this.call = handle.call;
   }
 
-  enter(): Promise<Frame> {
-    return this.enterFrom(this.handle, this.handle.context);
+  async enter(): Promise<Frame> {
+    for (;;) {
+      try {
+        return await this.enterFrom(this.handle, this.handle.context);
+      } catch (error) {
+        if (error !== START_OVER) throw error;
+      }
+    }
   }
 
   private async enterFrom(owner: Owner, context: Context | undefined): Promise<Frame> {
@@ -102,6 +108,7 @@ export class NestedEntry {
       const frame = await this.enterFrom(scope, outerContext(at));
       const child = frame.tryAdmit(entrant);
       scope.keep(frame);
+      restartStuckWaiters(frame);
       return child;
     } finally {
       endTransition();

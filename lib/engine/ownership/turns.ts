@@ -57,6 +57,20 @@ export async function awaitTurn(
   }
 }
 
+/** Fails the wait of a nested call that has to look for its frame again. */
+export const START_OVER = new Error('The turn that it waits for cannot come');
+
+/**
+ * A scope can get its turn while other calls of its own are waiting, which may close a cycle. Those
+ * behind it then start over, and either enter the scope's frame or are refused.
+ */
+export function restartStuckWaiters({ owner, parent }: Frame): void {
+  if (!parent || !owner.awaited?.size) return;
+  for (const { dependents, suspension } of [...parent.nestedWaiters]) {
+    if (waitsFor(parent, dependents, new Set())) suspension.fail(START_OVER);
+  }
+}
+
 /** Whether the frames now inside `parent` cannot end before one of `dependents` does. */
 function waitsFor(parent: Frame, dependents: readonly Owner[], visited: Set<Frame>): boolean {
   if (visited.has(parent)) return false;

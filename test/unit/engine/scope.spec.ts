@@ -138,6 +138,34 @@ describe('a scope', () => {
     expect(steps).toEqual(['a writes', 'a commits', 'b writes', 'b commits']);
   });
 
+  describe('that gets its turn while another of its calls waits', () => {
+    const outcomes = (calls) =>
+      Promise.all(calls.map((call) => Promise.race([call.catch(({ code }) => code), sleep(2000)])));
+
+    it('lets that call in behind it', async () => {
+      const locks = startLocks();
+      const handle = () => locks.acquire('k').then((lock) => lock.release());
+      const inner = () => Promise.all([handle(), locks.withLock('k', () => 1)]).then(() => 'ran');
+      const outer = () => Promise.all([locks.withLock('k', () => sleep(5)), locks.scope(inner)]);
+      expect(await outcomes([locks.scope(outer)])).toEqual([[undefined, 'ran']]);
+    });
+
+    it('has a sibling refused that now waits for it in a cycle', async () => {
+      const locks = startLocks();
+      const take = (key, work = () => 'ran') => locks.withLock(key, work);
+      const siblings = () => [
+        take('b', () => sleep(1, 'ran')),
+        take('a', () => Promise.resolve().then(() => take('b'))),
+        locks.scope(() => Promise.all([take('b'), take('a')])),
+      ];
+      expect(await locks.withLock(['a', 'b'], () => outcomes(siblings()))).toEqual([
+        'ran',
+        'LOCK_USAGE',
+        ['ran', 'ran'],
+      ]);
+    });
+  });
+
   it('lets its calls re-enter an outer hold for which a stranger of its own waits', async () => {
     const locks = startLocks();
     let stranger;
