@@ -95,10 +95,8 @@ export class Timeline {
     const loss = faults.findLast(({ effects, at }) => effects.includes('data-loss') && at <= time);
     // A store takes no tickets while holders may still reclaim their locks.
     if (call.unattended && loss && time <= loss.at + loss.ms + grace + recovery) return true;
-    // The failure on one key is reported when the others have been through their grace period.
-    const allowance = recovery + (loss && call.keys.length > 1 ? grace : 0);
     const last = within(failures, -Infinity, time).at(-1);
-    if (last && this.#runningTime(call.pid, last.to, since) <= allowance) return true;
+    if (last && this.#runningTime(call.pid, last.to, since) <= recovery) return true;
     // A pause is not the store's fault, unless it was long enough to end a session.
     return hasSessions === true && this.mayHaveExpired(call, time);
   }

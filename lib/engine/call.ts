@@ -150,6 +150,10 @@ export class Call implements LockCall {
 
   interrupt(reason: unknown): void {
     this.interruptedBy ??= { reason };
+    this.failWaits(reason);
+  }
+
+  failWaits(reason: unknown): void {
     for (const wait of this.waits) wait.fail(reason);
   }
 

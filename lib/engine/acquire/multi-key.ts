@@ -14,20 +14,20 @@ class KeyTry implements Receiver<Hold>, WaitOptions {
   hold: Hold | undefined;
   failure: { readonly error: unknown } | undefined;
 
-  constructor(private readonly onAnswered: () => void) {}
+  constructor(private readonly onAnswered: (answered: KeyTry) => void) {}
 
   resolve(hold: Hold): void {
     this.hold = hold;
-    this.onAnswered();
+    this.onAnswered(this);
   }
 
   reject(error: unknown): void {
     this.failure = { error };
-    this.onAnswered();
+    this.onAnswered(this);
   }
 
   onTaken(): void {
-    this.onAnswered();
+    this.onAnswered(this);
   }
 }
 
@@ -70,7 +70,13 @@ export class OptimisticMultiAcquire {
     const { source, call } = this;
     const round = new Deferred<void>();
     let unanswered = keys.length;
-    const onAnswered = (): void => {
+    let hasFailed = false;
+    const onAnswered = ({ failure }: KeyTry): void => {
+      // The other tries may be sitting out a grace period, and the caller must not wait for them.
+      if (failure && !hasFailed) {
+        hasFailed = true;
+        call.failWaits(failure.error);
+      }
       if (--unanswered === 0) round.resolve(this.keep(firstIndex, tries));
     };
     const tries = keys.map(() => new KeyTry(onAnswered));

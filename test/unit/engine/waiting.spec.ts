@@ -116,6 +116,18 @@ describe('on fake time', () => {
     expect(await patient).toBe('done');
   });
 
+  it.each(['a', 'b'])('reports a fault on key %s without the other’s grace period', async (bad) => {
+    const store = faultyStore();
+    store.faults.acquire = async (_, { key }) => {
+      if (key === bad) throw new Error('down');
+      return { status: 'later', retryIn: 5000 };
+    };
+    const failed = jest.fn();
+    startLocks({ store }).withLock(['a', 'b'], never).catch(failed);
+    await advance(10);
+    expect(failed.mock.calls).toMatchObject([[{ code: 'LOCK_STORE' }]]);
+  });
+
   describe('a grace period does not count as the wait of', () => {
     function startInGrace(from) {
       const store = faultyStore();
