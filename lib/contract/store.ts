@@ -174,7 +174,8 @@ export interface StoreConnection {
   /**
    * Makes a held claim's place belong to `ticket`, 32 hex digits, for `ttl` from now. The claim
    * then has ended: it needs no release, and a renewal or release leaves the key alone. Resolves
-   * `false` when it did not hold the key; sent twice, it resolves `true` again. Needs `tickets`.
+   * `false` when it did not hold the key. Sent twice, it resolves `true` again, or rejects if it
+   * finds neither the claim nor the ticket, which may have expired since. Needs `tickets`.
    */
   transfer?(claim: Claim, ticket: string, ttl: number): Promise<boolean>;
   /**
@@ -272,3 +273,6 @@ export const LONGEST_RUN = 63;
 
 /** The most UTF-8 bytes that `annotate` is given. */
 export const LONGEST_ANNOTATION = 8192;
+
+/** Why a `transfer` that was sent twice rejects. */
+export const TRANSFER_IN_DOUBT = 'the reply to a transfer was lost, and its ticket is gone';

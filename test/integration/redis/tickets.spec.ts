@@ -1,4 +1,5 @@
-import { app, redis } from './fixture.js';
+import { sleep } from '../../support/until.js';
+import { app, proxyTo, redis, STORE_ERROR } from './fixture.js';
 
 const LONG = { ttl: '10m' } as const;
 const LOST = { code: 'LOCK_LOST' };
@@ -28,6 +29,17 @@ it('keeps a ticket for an adopter that came in time, though the grace period out
   const lock = await a.acquire('k');
   await server.call('FLUSHALL');
   expect((await a.adopt(await lock.transfer({ ttl: 2000 }))).held).toBe(true);
+});
+
+it('reports no loss when a ticket has expired before its transfer is sent again', async () => {
+  const proxy = await proxyTo((await redis()).port);
+  const lock = await app(proxy.url, { restartGrace: 0 }).acquire('k');
+  void proxy.dropNextReply({ request: '\r\ntransfer\r\n' }).then(async () => {
+    proxy.freeze();
+    await sleep(200);
+    proxy.thaw();
+  });
+  await expect(lock.transfer({ ttl: 100 })).rejects.toMatchObject(STORE_ERROR);
 });
 
 it('refuses used tickets that an old snapshot has brought back, and frees their keys', async () => {

@@ -1,3 +1,4 @@
+import { TRANSFER_IN_DOUBT } from '../../../contract/store.js';
 import type { Answer, Claim, Finding, Grant, HeldLock, Later } from '../../../contract/store.js';
 import type { LockState, StoreConnection, StoreContext } from '../../../contract/store.js';
 import { LockUsageError } from '../../../core/errors.js';
@@ -120,11 +121,17 @@ export class CasConnection implements StoreConnection {
     }
   }
 
-  transfer(claim: Claim, ticket: string, ttl: number): Promise<boolean> {
-    return this.updater.submit<boolean>(claim.key, {
-      apply: (state) => this.reclaim(state, claim).transfer(this.context, claim.id, ticket, ttl),
+  async transfer(claim: Claim, ticket: string, ttl: number): Promise<boolean> {
+    let mayHaveMoved = false;
+    const hasMoved = await this.updater.submit<boolean>(claim.key, {
+      apply: (state, earlier = false) => {
+        mayHaveMoved = earlier;
+        return this.reclaim(state, claim).transfer(this.context, claim.id, ticket, ttl);
+      },
       stored: () => this.tokens.delete(claim.id),
     });
+    if (mayHaveMoved && !hasMoved) throw new Error(TRANSFER_IN_DOUBT);
+    return hasMoved;
   }
 
   adopt(claim: Claim, ticket: string): Promise<Grant | Later | undefined> {

@@ -54,8 +54,8 @@ interface Attempt {
 
 /** Losing this many races in a row means that faster processes keep the record busy. */
 const RACES_BEFORE_RESERVING = 4;
-/** A round is tried this often even after its time is up, which a stall of ours may have caused. */
-const FEWEST_ATTEMPTS = 8;
+/** One attempt counts for at most this share of the timeout, since a stall of ours may be in it. */
+const LONGEST_ATTEMPT = 1 / 8;
 /** In ms. */
 export const LONGEST_RESERVATION = 500;
 
@@ -110,12 +110,13 @@ export class Updater {
   /** Resolves once the round is stored. Operations in `queue` join it when it has to read again. */
   private async commit(key: string, round: Request[], queue: Request[]): Promise<Attempt> {
     const { clock, timeout } = this.context;
-    const deadline = clock.now() + timeout;
+    let timeLeft = timeout;
     let guess = this.guess(key, round);
     let reading = guess ?? (await this.recovery.read(LOCK_RECORDS + key));
     let reservation: string | undefined;
 
     for (let attempts = 1; ; attempts++, guess = undefined) {
+      const { sentAt } = reading;
       const state = this.hooks.decode(reading);
       const probe = this.hooks.dropDead(state);
       if (probe) await probe;
@@ -144,9 +145,8 @@ export class Updater {
       if (outcome === undefined && version !== undefined && version !== record?.version) {
         round.forEach((request, index) => (request.earlier ||= attempt.results[index]));
       }
-      if (attempts >= FEWEST_ATTEMPTS && clock.now() > deadline) {
-        throw new Error(`A key's record was too busy for ${timeout} ms`);
-      }
+      timeLeft -= Math.min(reading.sentAt - sentAt, LONGEST_ATTEMPT * timeout);
+      if (timeLeft <= 0) throw new Error(`A key's record was too busy for ${timeout} ms`);
       // Only these precede the reading of the clock that their leases would count from.
       for (const request of queue.splice(0, arrived)) round.push(request);
     }

@@ -1,3 +1,4 @@
+import { TRANSFER_IN_DOUBT } from '../../../contract/store.js';
 import type { Answer, Claim, Grant, StoreContext } from '../../../contract/store.js';
 import { redacted } from '../../redis-client/errors.js';
 import { givesLease } from './batch.js';
@@ -78,7 +79,8 @@ export class Claims {
         // The reply to an acquire may have come after the release was sent.
         this.tokens.delete(claim.id);
         if (millis > 0) this.leftBehind(millis);
-        return reply === 1 || (batch.wasRepeated && operation !== 'transfer');
+        if (reply === 1 || !batch.wasRepeated) return reply === 1;
+        return operation === 'transfer' ? failure(TRANSFER_IN_DOUBT) : true;
       default:
         return reply === 0 ? undefined : this.noteAnswer(claim, parseAnswer(reply, millis));
     }
