@@ -43,6 +43,8 @@ export type Effect =
   | 'flaky'
   /** The store forgets locks, or brings old ones back. */
   | 'data-loss'
+  /** It may do so again and again, so that no grace period ends. */
+  | 'eviction'
   /** The holders of `key` are evicted. */
   | 'force-release';
 

@@ -95,6 +95,9 @@ export class Timeline {
     const loss = faults.findLast(({ effects, at }) => effects.includes('data-loss') && at <= time);
     // A store takes no tickets while holders may still reclaim their locks.
     if (call.unattended && loss && time <= loss.at + loss.ms + grace + recovery) return true;
+    // Redis refuses calls once it has lost its locks five times in a row, and says so.
+    const isEvicting = loss?.effects.includes('eviction') && time <= loss.at + loss.ms + recovery;
+    if (isEvicting && call.detail?.includes('keeps losing the locks')) return true;
     const last = within(failures, -Infinity, time).at(-1);
     if (last && this.#runningTime(call.pid, last.to, since) <= recovery) return true;
     // A pause is not the store's fault, unless it was long enough to end a session.

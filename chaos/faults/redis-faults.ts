@@ -4,6 +4,7 @@ import type { RedisNode } from '../../test/support/servers/redis.js';
 import type { SentinelServer } from '../../test/support/servers/sentinel.js';
 import type { TestServer } from '../../test/support/servers/server.js';
 import { sleep, until } from '../../test/support/until.js';
+import type { Effect } from '../history.js';
 import type { Random } from '../random.js';
 import type { ServerFault } from './storm.js';
 
@@ -34,7 +35,8 @@ export function redisFaults(server: TestServer, random: Random, scale: number): 
       const [primary, policy] = [await pickPrimary(), policies[turn++ % policies.length]!];
       // A quorum's locks have to expire, so every policy can evict them.
       const isLossy = isQuorum || policy.startsWith('allkeys');
-      await during(isLossy ? ['data-loss'] : [], () => overfill(primary, policy, length()));
+      const effects: Effect[] = isLossy ? ['data-loss', 'eviction'] : [];
+      await during(effects, () => overfill(primary, policy, length()));
     },
   };
   if (!server.failover) return [flush, cachePressure];

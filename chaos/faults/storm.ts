@@ -32,8 +32,8 @@ export class Storm {
   /** Waits for all lanes even when one fails, so that none starts a process after the clean-up. */
   async play(lanes: Promise<void>[]): Promise<void> {
     for (const lane of lanes) lane.catch(() => (this.#hasFailed = true));
-    await Promise.allSettled(lanes);
-    await Promise.all(lanes);
+    // The earliest failure is the cause, and those of other lanes may follow from it.
+    await Promise.all(lanes).finally(() => Promise.allSettled(lanes));
   }
 
   async workerLane(slot: WorkerSlot, faults: Iterable<WorkerFault>): Promise<void> {

@@ -175,6 +175,22 @@ describe('the chaos checker', () => {
     expect(found(refusal('LOCK_STORE', 8000, 10_000), faults)).toEqual(violations);
   });
 
+  it.each([
+    ['while it evicts', 'data-loss eviction', 7000, 'keeps losing the locks', []],
+    [
+      'long after',
+      'data-loss eviction',
+      4000,
+      'keeps losing the locks',
+      ['groundless-store-error'],
+    ],
+    ['after one loss', 'data-loss', 7000, 'keeps losing the locks', ['groundless-store-error']],
+    ['with another cause', 'data-loss eviction', 7000, 'no reply', ['groundless-store-error']],
+  ])('judges a refusal by a Redis that loses its locks, %s', (_, effects, at, detail, expected) => {
+    const [call, settle] = refusal('LOCK_STORE', 8000, 10_000);
+    expect(found([call, { ...settle, detail }], fault(effects, at, 2000))).toEqual(expected);
+  });
+
   describe('with a call that was refused for a deadlock', () => {
     const victim = [
       hold('first', 1, 900, { keys: ['j'] }),
