@@ -1,4 +1,5 @@
-import { blockEventLoop, startLocks } from '../fixtures.js';
+import { until } from '../../support/until.js';
+import { blockEventLoop, caught, sleep, startLocks } from '../fixtures.js';
 import { useMapServer } from './fixture.js';
 
 const kit = useMapServer('plain');
@@ -20,6 +21,16 @@ it('does not count a stall of this process as time that a record was busy', asyn
   const lock = await startLocks({ store: kit.store(), storeTimeout: 1000 }).acquire('k');
   loseRaces(12, () => blockEventLoop(1500));
   await expect(lock.extend('1m')).resolves.toBeUndefined();
+});
+
+it('starts no grace period from a read that outlasted its request', async () => {
+  const { server } = kit;
+  const { delay } = server;
+  let slowReads = 2;
+  server.delay = (write) => (write || slowReads-- <= 0 ? delay() : sleep(400));
+  await caught(startLocks({ store: kit.store(100), storeTimeout: 100 }).acquire('k'));
+  const epoch = JSON.parse((await until(() => server.records.get('epoch'))).value);
+  expect((epoch.graceUntil - epoch.start) / 1000).toBeLessThan(400);
 });
 
 it('gives up on a record that stays busy', async () => {

@@ -70,7 +70,8 @@ export class Recovery {
       const epoch = this.correct(found, snapshot);
       if (epoch === found) return this.accept(snapshot, epoch, record?.version);
       // A slow read says little about the time, and would prolong the grace period.
-      if (attempt === 0 && this.context.clock.now() - snapshot.sentAt > this.grace / 4) continue;
+      const longest = attempt === 0 ? this.grace / 4 : this.context.timeout;
+      if (this.context.clock.now() - snapshot.sentAt > longest) continue;
       await (this.writing ??= this.records
         .replace(EPOCH_RECORD, snapshot, JSON.stringify(epoch), NEVER)
         .finally(() => (this.writing = undefined)));
