@@ -19,8 +19,9 @@ export class CallRecord {
   readonly inside: Nesting;
   /** It has begun to transfer its lock. */
   isPassedOn = false;
-  hasEntered = false;
+  enteredAt = Infinity;
   hasSettled = false;
+  #lostAt = Infinity;
   readonly #event: CallEvent;
   /** The records of what its scope keeps for it. */
   readonly #kept: CallRecord[];
@@ -69,6 +70,15 @@ export class CallRecord {
     return this.#event.keys.includes(key);
   }
 
+  get hasEntered(): boolean {
+    return this.enteredAt < Infinity;
+  }
+
+  /** When it was told of a loss, if it had this key. */
+  lostAt(key: string): number {
+    return this.has(key) ? this.#lostAt : Infinity;
+  }
+
   get mayDeadlock(): boolean {
     return this.#event.within!.length > 0 || this.#event.keys.length > 1;
   }
@@ -76,7 +86,7 @@ export class CallRecord {
   enter(lock: LockHandle): void {
     const { id, world, process } = this;
     for (const kept of this.#kept) if (!kept.hasEntered && !kept.#hasLeft) kept.enter(lock);
-    this.hasEntered = true;
+    this.enteredAt = process.clock.trueTime;
     this.#isDegraded = lock.degraded;
     world.record({ type: 'enter', id, at: process.clock.tick(), degraded: lock.degraded }, process);
     // Read after the time of entry, so that this time lies within the lease of every writer.
@@ -100,6 +110,7 @@ export class CallRecord {
     const { id, process, world, nesting } = this;
     const { holdAtLeast } = this.step.options;
     this.hasSettled = true;
+    if (outcome === 'LOCK_LOST') this.#lostAt = process.clock.trueTime;
     // `onBusy` does not say why it is called.
     if (outcome === 'LOCK_BUSY' && !detail && this.mayDeadlock) outcome = 'ended';
     world.record({ type: 'settle', id, at: process.clock.trueTime, outcome, detail }, process);

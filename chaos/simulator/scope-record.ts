@@ -45,15 +45,17 @@ export class ScopeRecord {
 
   /** A scope names only the first key that it has lost. */
   settle(loss?: LockLostError): void {
-    const lost =
-      loss &&
-      this.kept.findLast(
-        (record) =>
-          record.hasEntered && ALL_KEYS.some((key) => record.has(key) && spell(key) === loss.key),
-      );
+    const key = ALL_KEYS.find((one) => spell(one) === loss?.key);
+    const lost = key && this.#recordThatLost(key);
     for (const record of this.kept) {
       record.settle(record === lost ? 'LOCK_LOST' : record.hasEntered && !loss ? 'ok' : 'ended');
     }
+  }
+
+  /** A key that was lost may be taken again, and that later hold is not the one to blame. */
+  #recordThatLost(key: string): CallRecord | undefined {
+    const firstLoss = Math.min(...this.members.map((call) => call.lostAt(key)));
+    return this.kept.findLast((record) => record.has(key) && record.enteredAt < firstLoss);
   }
 
   #begin(key: string, mode: LockMode, ttl: number): CallRecord {
