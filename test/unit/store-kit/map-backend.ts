@@ -7,6 +7,8 @@ type Stored = Pick<CasWrite, 'version' | 'value' | 'expiresAt'>;
 export class MapServer {
   records = new Map<string, Stored>();
   name = 'first';
+  /** Raised by a test that cleans records up. */
+  floor = 0;
   /** Added to the clock, in ms. */
   skew = 0;
   readonly counts = { reads: 0, writes: 0, bytes: 0 };
@@ -28,7 +30,7 @@ export class MapServer {
         await this.delay();
         this.counts.reads++;
         const records = keys.map((key) => this.records.get(key));
-        return { now: this.now, server: this.name, records };
+        return { now: this.now, server: this.name, floor: this.floor, records };
       },
       compareAndSet: async (write) => {
         await this.delay(write);

@@ -52,3 +52,19 @@ it('reports no loss when a ticket is gone before its transfer is confirmed', asy
   };
   await expect(lock.transfer({ ttl: 100 })).rejects.toMatchObject({ code: 'LOCK_STORE' });
 });
+
+it.each([
+  ['no loss if its record has been cleaned up', true],
+  ['a loss if its record has just vanished', false],
+])('reports, for a release whose outcome is unknown, %s', async (_, wasCleanedUp) => {
+  const probe = kit.probe();
+  const claim = probe.claim('k');
+  await probe.take(claim);
+  const { server } = kit;
+  server.report = () => {
+    server.records.delete('lock:k');
+    if (wasCleanedUp) server.floor = server.now;
+    return undefined;
+  };
+  expect(await probe.connection.release(claim, 0)).toBe(wasCleanedUp);
+});

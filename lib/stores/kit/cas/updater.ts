@@ -142,7 +142,7 @@ export class Updater {
       reading = await this.recovery.read(LOCK_RECORDS + key);
       const version = reading.record?.version;
       if (write && version === write.version) return attempt;
-      if (outcome === undefined && version !== undefined && version !== record?.version) {
+      if (write && outcome === undefined && mayHaveBeenStored(write, reading)) {
         round.forEach((request, index) => (request.earlier ||= attempt.results[index]));
       }
       timeLeft -= Math.min(reading.sentAt - sentAt, LONGEST_ATTEMPT * timeout);
@@ -247,6 +247,11 @@ export class Updater {
   }
 
   private readonly isOurs = ({ owner }: Entry): boolean => owner.session === this.context.session;
+}
+
+/** Whether the record has been replaced since, or cleaned up, which raises the floor to its expiry. */
+function mayHaveBeenStored({ expected, expiresAt }: CasWrite, { record, floor }: Reading): boolean {
+  return record ? record.version !== expected : floor >= expiresAt;
 }
 
 /**
